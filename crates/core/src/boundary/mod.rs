@@ -1,0 +1,126 @@
+//! The only code that touches shared memory. It keeps these rules for everything else:
+//!
+//! - Shared memory is an array of [`Word`]s, so every access is aligned and 8 bytes wide (INTEL-SA-00615, -00657).
+//! - Bytes come in by one copy into a private [`Inbox`]. No `&[u8]` into shared memory exists.
+//! - Bytes go out padded with zeros.
+//! - A [`Region`] is checked once, and its size stays private.
+
+#![allow(unsafe_code)]
+
+mod inbox;
+mod region;
+
+use core::sync::atomic::Ordering::Relaxed;
+
+pub use inbox::{Inbox, Spares};
+pub use region::{Geometry, Region};
+
+/// Eight bytes that the other side can change at any moment.
+pub type Word = crate::sync::AtomicU64;
+
+/// Below this many words, a loop is faster than starting `rep movsq`.
+#[cfg(not(loom))]
+const STRING_MOVE_WORDS: usize = 32;
+
+/// Stops speculation between the check of a peer's index or length and its use.
+#[inline(always)]
+pub fn speculation_fence() {
+    // SAFETY: LFENCE is part of x86-64 and has no effect but ordering.
+    unsafe { core::arch::x86_64::_mm_lfence() }
+}
+
+/// The smaller of the two, without a branch. After a mispredicted check of a peer's `value`, this still bounds it.
+#[inline(always)]
+pub fn clamp(mut value: usize, most: usize) -> usize {
+    // SAFETY: the instructions change `value` and the flags alone, and leave `value` at most `most`.
+    unsafe {
+        core::arch::asm!(
+            "cmp {value}, {most}",
+            "cmova {value}, {most}",
+            value = inout(reg) value,
+            most = in(reg) most,
+            options(pure, nomem, nostack),
+        );
+        if value > most {
+            core::hint::unreachable_unchecked();
+        }
+    }
+    value
+}
+
+/// Writes `parts` end to end at the start of `target`, and fills the last word with zeros.
+#[inline]
+pub fn write_parts<'a>(mut target: &[Word], parts: impl Iterator<Item = &'a [u8]>) {
+    let (mut carry, mut carried) = (0u64, 0);
+    for mut part in parts {
+        while let (1.., Some((&byte, rest))) = (carried, part.split_first()) {
+            carry |= u64::from(byte) << (8 * carried);
+            (carried, part) = ((carried + 1) % 8, rest);
+            if carried == 0 {
+                target[0].store(core::mem::take(&mut carry), Relaxed);
+                target = &target[1..];
+            }
+        }
+        let (whole, tail) = part.split_at(part.len() / 8 * 8);
+        write_words(target, whole);
+        target = &target[whole.len() / 8..];
+        for &byte in tail {
+            carry |= u64::from(byte) << (8 * carried);
+            carried += 1;
+        }
+    }
+    if carried > 0 {
+        target[0].store(carry, Relaxed);
+    }
+}
+
+/// Writes the whole words of `source` at the start of `target`.
+#[inline]
+pub fn write_words(target: &[Word], source: &[u8]) {
+    let target = &target[..source.len() / 8];
+    #[cfg(not(loom))]
+    if target.len() >= STRING_MOVE_WORDS {
+        // SAFETY: both ranges hold `target.len()` words, and atomics may be written through a shared reference.
+        return unsafe { move_words(source.as_ptr().cast(), target.as_ptr().cast_mut().cast(), target.len()) };
+    }
+    for (word, bytes) in target.iter().zip(source.chunks_exact(8)) {
+        word.store(u64::from_le_bytes(bytes.try_into().expect("chunks are 8 bytes")), Relaxed);
+    }
+}
+
+/// Copies `source` to private memory.
+///
+/// # Safety
+/// `target` is aligned and has room for `source.len()` words.
+#[inline]
+unsafe fn read_words(source: &[Word], target: *mut u64) {
+    #[cfg(not(loom))]
+    if source.len() >= STRING_MOVE_WORDS {
+        // SAFETY: `source` is a live slice, and the caller vouches for `target`.
+        return unsafe { move_words(source.as_ptr().cast(), target, source.len()) };
+    }
+    for (index, word) in source.iter().enumerate() {
+        // SAFETY: `index` is below `source.len()`.
+        unsafe { target.add(index).write(word.load(Relaxed)) }
+    }
+}
+
+/// A copy that the compiler can neither repeat, narrow nor turn into `memcpy`.
+///
+/// # Safety
+/// `source` is readable and `target` writable for `count` words, and they do not overlap.
+#[cfg(not(loom))]
+#[inline]
+unsafe fn move_words(source: *const u64, target: *mut u64, count: usize) {
+    // SAFETY: the caller vouches for both ranges, and Rust keeps the direction flag clear. A later store
+    // is not reordered with a string operation (Intel SDM volume 3, "Memory-Ordering Model for String Operations").
+    unsafe {
+        core::arch::asm!(
+            "rep movsq",
+            inout("rsi") source => _,
+            inout("rdi") target => _,
+            inout("rcx") count => _,
+            options(nostack, preserves_flags),
+        );
+    }
+}

@@ -1,0 +1,107 @@
+//! Turns an address from the other side into checked parts.
+
+use alloc::boxed::Box;
+use core::mem::size_of;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{speculation_fence, Word};
+use crate::protocol::layout::{Control, Direction, Slot, MAX_SLOTS, WINDOW_WORDS};
+use crate::protocol::Queue;
+
+const PAGE: usize = 4096;
+
+/// The number of slots in each direction, which fixes where everything in a region lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry(pub [usize; 2]);
+
+impl Geometry {
+    /// Bytes of the whole region.
+    pub fn size(self) -> usize {
+        self.window(Direction::Ocall, self.0[1]).start
+    }
+
+    /// The bytes of the region that are one slot's window.
+    pub fn window(self, direction: Direction, index: usize) -> Range<usize> {
+        let first = self.slot(Direction::Ocall, self.0[1]).next_multiple_of(PAGE);
+        let start = first + self.ordinal(direction, index) * WINDOW_WORDS * 8;
+        start..start + WINDOW_WORDS * 8
+    }
+
+    fn slot(self, direction: Direction, index: usize) -> usize {
+        size_of::<Control>() + self.ordinal(direction, index) * size_of::<Slot>()
+    }
+
+    fn ordinal(self, direction: Direction, index: usize) -> usize {
+        direction as usize * self.0[0] + index
+    }
+}
+
+/// The memory that host and enclave share.
+pub struct Region {
+    // `'static` stands for "while `_owner` lives". Accessors shorten it to a borrow of the region.
+    control: &'static Control,
+    queues: [Queue<'static>; 2],
+    _owner: Box<dyn Send + Sync>,
+}
+
+impl Region {
+    /// Checks the region at `address`, reading its geometry once. `is_shared` says whether an address and a
+    /// length lie wholly in memory that the other side may own.
+    ///
+    /// # Safety
+    /// Any range that `is_shared` accepts stays mapped while `owner` lives, and is no Rust object of this side.
+    pub unsafe fn open(
+        address: usize,
+        is_shared: impl Fn(usize, usize) -> bool,
+        owner: Box<dyn Send + Sync>,
+    ) -> Option<Self> {
+        let check = |len: usize| {
+            let sound = address != 0 && address % PAGE == 0 && address.checked_add(len).is_some();
+            (sound && is_shared(address, len)).then(speculation_fence)
+        };
+        check(size_of::<Control>())?;
+        // SAFETY: the range was just checked, and any bytes are a valid `Control`, which is all atomics.
+        let control = unsafe { &*(address as *const Control) };
+        let counts = [0, 1].map(|direction| control.queues[direction].slot_count.load(Relaxed) as usize);
+        if !counts.iter().all(|count| (1..=MAX_SLOTS).contains(count)) {
+            return None;
+        }
+        let geometry = Geometry(counts);
+        check(geometry.size())?;
+        let queues = [Direction::Ecall, Direction::Ocall].map(|direction| {
+            let count = counts[direction as usize];
+            let slots = (address + geometry.slot(direction, 0)) as *const Slot;
+            let windows = (address + geometry.window(direction, 0).start) as *const Word;
+            // SAFETY: both arrays lie within `geometry.size()`, are aligned, and are all atomics.
+            let (slots, windows) = unsafe {
+                (core::slice::from_raw_parts(slots, count), core::slice::from_raw_parts(windows, count * WINDOW_WORDS))
+            };
+            Queue::new(&control.queues[direction as usize], slots, windows)
+        });
+        Some(Self { control, queues, _owner: owner })
+    }
+
+    /// A region of the model checker's atomics.
+    #[cfg(loom)]
+    pub fn modelled(slots: usize) -> Self {
+        fn leak<T: Default>(count: usize) -> &'static [T] {
+            core::iter::repeat_with(T::default).take(count).collect::<alloc::vec::Vec<_>>().leak()
+        }
+        let control = &leak::<Control>(1)[0];
+        let queues = [0, 1].map(|side| Queue::new(&control.queues[side], leak(slots), leak(slots * WINDOW_WORDS)));
+        Self { control, queues, _owner: Box::new(()) }
+    }
+
+    /// The words that belong to no slot.
+    #[inline]
+    pub fn control(&self) -> &Control {
+        self.control
+    }
+
+    /// The slots of one direction.
+    #[inline]
+    pub fn queue(&self, direction: Direction) -> &Queue<'_> {
+        &self.queues[direction as usize]
+    }
+}

@@ -1,0 +1,80 @@
+//! The encoding of a graph of calls, and of its results.
+//!
+//! A request is a byte that says how many more threads could help, then the nodes. A node is its method and
+//! [`RETURNED`] in two bytes, a byte that counts its pieces, and the pieces, which joined are its arguments.
+//! A reply has an entry for each node.
+
+use alloc::vec::Vec;
+
+use crate::error::{CallError, Failure};
+use crate::wire::{self, Message};
+
+/// Set beside a node's method: its result goes back to the host.
+pub const RETURNED: u16 = 1 << 15;
+/// The most calls in one graph.
+pub const MAX_NODES: usize = 1 << 22;
+
+/// Part of a node's arguments. Four bytes: the case in the top two bits, and its number below.
+#[derive(Clone, Copy)]
+pub enum Piece {
+    /// So many bytes, which follow.
+    Bytes(usize),
+    /// The result of an earlier node.
+    Result(usize),
+    /// The content of an earlier node's `Ok`.
+    Ok(usize),
+}
+
+impl Piece {
+    /// The highest number that a piece can hold.
+    pub const MOST: usize = (1 << 30) - 1;
+
+    /// The piece as it is sent.
+    #[inline]
+    pub fn encode(self) -> [u8; 4] {
+        let (case, number) = match self {
+            Self::Bytes(len) => (0, len),
+            Self::Result(node) => (1, node),
+            Self::Ok(node) => (2, node),
+        };
+        (case << 30 | number.min(Self::MOST) as u32).to_le_bytes()
+    }
+
+    /// The piece that was sent.
+    #[inline]
+    pub fn decode(word: u32) -> Self {
+        let number = word as usize & Self::MOST;
+        match word >> 30 {
+            0 => Self::Bytes(number),
+            1 => Self::Result(number),
+            _ => Self::Ok(number),
+        }
+    }
+}
+
+/// The first byte of a reply's entry. A length and that many bytes follow all but `INSIDE`.
+pub mod outcome {
+    /// The call succeeded, and its result stayed inside.
+    pub const INSIDE: u8 = 0;
+    /// The result.
+    pub const VALUE: u8 = 1;
+    /// A failure report.
+    pub const FAILED: u8 = 2;
+}
+
+/// Appends a reply's entry.
+#[inline]
+pub fn write_entry(target: &mut Vec<u8>, outcome: u8, content: &Message<'_>) -> Result<(), Failure> {
+    target.try_reserve(5 + content.len()).map_err(|_| Failure::NoMemory { size: content.len() as u64 })?;
+    let [a, b, c, d] = (content.len() as u32).to_le_bytes();
+    target.extend_from_slice(&[outcome, a, b, c, d]);
+    content.append_to(target, 0)
+}
+
+/// The error in a `FAILED` entry.
+pub fn read_failure(report: &[u8]) -> CallError {
+    match wire::decode(report, report.len()) {
+        Ok((reason, may_have_run)) => CallError::Failed { reason, may_have_run },
+        Err(unreadable) => unreadable.after_starting(),
+    }
+}

@@ -1,0 +1,183 @@
+//! What the macros implement for a trait, and the functions that their code calls.
+
+use alloc::vec::Vec;
+use core::mem;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{CallError, Failure};
+use crate::trusted::Host;
+use crate::wire::{Fingerprint, Message, Reader, WireError};
+
+/// Which thread runs a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    /// Whichever of the next two is faster at the time, for each method and size of request.
+    #[default]
+    Auto,
+    /// A worker that polls. If none takes the call in time, it goes the ordinary way.
+    Switchless,
+    /// The backend's own transition: an SGX ECALL or OCALL, a futex hand-off, or a function call.
+    Ordinary,
+    /// The ordinary route, and always the caller's own thread: a blocking ECALL waits for a free enclave thread
+    /// rather than hand over. The jails have no such transition and refuse it at launch.
+    CallerThread,
+}
+
+/// One method of a trait.
+pub struct Method {
+    /// Its name.
+    pub name: &'static str,
+    /// The route in its attribute, if any.
+    pub route: Option<Route>,
+}
+
+/// A trait, named by its proxy.
+pub trait Interface: 'static {
+    /// The trait's name.
+    const NAME: &'static str;
+    /// Its methods, in order.
+    const METHODS: &'static [Method];
+
+    /// Adds its signatures to `print`.
+    fn describe(print: &mut Fingerprint);
+}
+
+/// The proxy of a trait marked `#[ocalls]`.
+pub trait Ocalls: Interface {
+    #[doc(hidden)]
+    fn new(host: Host) -> Self;
+}
+
+/// The proxy of a trait marked `#[ecalls]`.
+pub trait Ecalls: Interface {
+    /// What the enclave calls the host with.
+    type Ocalls: Ocalls;
+
+    #[doc(hidden)]
+    fn fingerprint() -> u64 {
+        let mut print = Fingerprint::default();
+        Self::describe(&mut print);
+        Self::Ocalls::describe(&mut print);
+        print.finish()
+    }
+}
+
+/// Holds for a proxy when `T` implements its trait.
+pub trait Serves<T>: Interface {
+    #[doc(hidden)]
+    fn dispatch(target: &T, call: Call<'_>) -> Result<(), CallError>;
+}
+
+/// A call as its callee sees it.
+pub struct Call<'a> {
+    /// The method's number.
+    pub method: u16,
+    /// A private copy of the request.
+    pub arguments: &'a mut [u8],
+    /// The message limit.
+    pub limit: usize,
+    /// Checks and sends the result.
+    pub reply: &'a mut dyn FnMut(&Message<'_>) -> Result<(), CallError>,
+}
+
+/// The front of a request, where its `&mut [u8]` buffers are.
+pub struct Buffers<'a> {
+    rest: &'a mut [u8],
+    blank: usize,
+    limit: usize,
+}
+
+impl<'a> Buffers<'a> {
+    /// Starts at the front of `arguments`.
+    #[inline(always)]
+    pub fn new(arguments: &'a mut [u8], limit: usize) -> Self {
+        Self { rest: arguments, blank: 0, limit }
+    }
+
+    /// The next buffer, whose content was sent.
+    #[inline]
+    pub fn filled(&mut self) -> Result<&'a mut [u8], CallError> {
+        let len = Reader::new(self.rest, 0).counted(1).map_err(undecoded)?.len();
+        let (buffer, rest) = mem::take(&mut self.rest).split_at_mut(4 + len);
+        self.rest = rest;
+        Ok(&mut buffer[4..])
+    }
+
+    /// The next buffer, whose length alone was sent.
+    #[inline]
+    pub fn blank(&mut self) -> Result<Vec<u8>, CallError> {
+        let len = Reader::new(self.rest, 0).value::<u32>().map_err(undecoded)? as usize;
+        self.rest = &mut mem::take(&mut self.rest)[4..];
+        self.blank += 4 + len;
+        if self.blank > self.limit {
+            return Err(Failure::TooLarge { size: self.blank as u64, limit: self.limit as u64 }.before_running());
+        }
+        let mut buffer = Vec::new();
+        buffer.try_reserve_exact(len).map_err(|_| Failure::NoMemory { size: len as u64 }.before_running())?;
+        buffer.resize(len, 0);
+        Ok(buffer)
+    }
+
+    /// The other arguments.
+    #[inline(always)]
+    pub fn values(self) -> Reader<'a> {
+        Reader::new(self.rest, self.limit)
+    }
+}
+
+/// The error for arguments that could not be read.
+#[cold]
+pub fn undecoded(error: WireError) -> CallError {
+    error.0.before_running()
+}
+
+/// The error for a method number that the trait does not have.
+#[cold]
+pub fn no_such_method() -> CallError {
+    Failure::Unavailable.before_running()
+}
+
+/// Decodes a result, and checks that what follows it is one run of bytes for each length.
+/// Returns the result and where each run starts.
+#[inline(always)]
+pub fn split_reply<R: DeserializeOwned, const N: usize>(
+    reply: &[u8],
+    limit: usize,
+    lengths: [usize; N],
+) -> Result<(R, [usize; N]), CallError> {
+    let mut reader = Reader::new(reply, limit);
+    let mut starts = [0; N];
+    let result = reader.value().and_then(|result| {
+        for (start, len) in starts.iter_mut().zip(lengths) {
+            let content = reader.counted(1)?;
+            if content.len() != len {
+                return Err(Failure::Encoding("a buffer came back with another length".into()).into());
+            }
+            *start = content.as_ptr() as usize - reply.as_ptr() as usize;
+        }
+        reader.finish().map(|()| result)
+    });
+    result.map(|result| (result, starts)).map_err(|error| error.0.after_starting())
+}
+
+/// Decodes a result and fills the caller's buffers: all of them, or on an error none.
+#[inline(always)]
+pub fn read_reply<R: DeserializeOwned, const N: usize>(
+    reply: &[u8],
+    limit: usize,
+    buffers: [&mut [u8]; N],
+) -> Result<R, CallError> {
+    let (result, starts) = split_reply::<R, N>(reply, limit, core::array::from_fn(|index| buffers[index].len()))?;
+    for (buffer, start) in buffers.into_iter().zip(starts) {
+        buffer.copy_from_slice(&reply[start..][..buffer.len()]);
+    }
+    Ok(result)
+}
+
+/// A reply as bytes of its own, for a handler that sends it later.
+pub fn owned_reply(reply: &Message<'_>) -> Result<Vec<u8>, CallError> {
+    let mut bytes = Vec::new();
+    reply.check().and_then(|()| reply.append_to(&mut bytes, 0)).map(|()| bytes).map_err(Failure::after_starting)
+}

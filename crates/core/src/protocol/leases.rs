@@ -1,0 +1,103 @@
+//! Which caller has which slot. This is private to the calling side, and no two callers write the same line.
+
+use alloc::boxed::Box;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+
+use crossbeam_utils::CachePadded;
+
+use super::{Exchange, Header, Kind, Link, Queue, Role};
+use crate::sync::{fence, AtomicU64};
+use crate::wire::Message;
+
+#[derive(Default)]
+struct Record {
+    taken: AtomicU64,
+    // Only the holder uses these two.
+    last: AtomicU64,
+    ticket: AtomicU64,
+}
+
+/// The caller's records for the slots of one queue.
+pub struct Leases(Box<[CachePadded<Record>]>);
+
+/// The right to call through one slot. It has to be given back.
+#[must_use]
+pub struct Lease {
+    index: usize,
+}
+
+impl Lease {
+    /// The slot's place in its queue.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+}
+
+impl Leases {
+    /// All of `queue`'s slots, free.
+    pub fn new(queue: &Queue<'_>) -> Self {
+        Self(queue.slots().iter().map(|_| CachePadded::default()).collect())
+    }
+
+    /// Takes slot `index` if it is free.
+    #[inline]
+    pub fn take(&self, index: usize) -> Option<Lease> {
+        let taken = &self.0.get(index)?.taken;
+        // Acquires from `give_back`. SeqCst orders it before the holder's check for a shutdown.
+        (taken.load(Relaxed) == 0 && taken.swap(1, SeqCst) == 0).then_some(Lease { index })
+    }
+
+    /// Takes the lowest free slot, which keeps the range that workers poll short.
+    pub fn take_any(&self) -> Option<Lease> {
+        (0..self.0.len()).find_map(|index| self.take(index))
+    }
+
+    /// Frees a slot. Whatever the caller reads next is ordered after this.
+    #[inline]
+    pub fn give_back(&self, lease: Lease) {
+        self.0[lease.index].taken.swap(0, SeqCst);
+    }
+
+    /// How many slots are taken.
+    pub fn in_use(&self) -> usize {
+        fence(SeqCst);
+        self.0.iter().filter(|record| record.taken.load(SeqCst) != 0).count()
+    }
+
+    /// The caller's end of a leased slot.
+    #[inline]
+    pub fn link<'a>(&self, queue: &Queue<'a>, lease: &Lease) -> Link<'a> {
+        if queue.head.reach.load(Relaxed) <= lease.index as u64 {
+            queue.head.reach.fetch_max(lease.index as u64 + 1, Relaxed);
+        }
+        queue.link(lease.index, Role::Caller, Header(self.0[lease.index].last.load(Relaxed)))
+    }
+
+    /// Remembers where the conversation on `link` has got to, for the next [`Leases::link`].
+    #[inline]
+    pub fn note(&self, link: &Link<'_>) {
+        self.0[link.index].last.store(link.last().0, Relaxed);
+    }
+
+    /// Starts a call that a serving thread has to claim.
+    #[inline]
+    pub fn post(&self, link: &Link<'_>, kind: Kind, method: u16, request: &Message<'_>) -> Exchange {
+        let record = &self.0[link.index].ticket;
+        let ticket = record.load(Relaxed) + 1;
+        record.store(ticket, Relaxed);
+        Exchange::start(link, kind, method, Header::tag(ticket), request)
+    }
+
+    /// Whether a thread has claimed the posted call.
+    pub fn is_claimed(&self, link: &Link<'_>) -> bool {
+        link.slot().claim.ticket.load(Relaxed) == self.0[link.index].ticket.load(Relaxed)
+    }
+
+    /// Takes the posted call back, unless a thread has claimed it.
+    pub fn withdraw(&self, link: &Link<'_>) -> bool {
+        let ticket = self.0[link.index].ticket.load(Relaxed);
+        // Release pairs with the Acquire in `Queue::claim`, which must not see an older header after this.
+        link.slot().claim.ticket.compare_exchange(ticket - 1, ticket, AcqRel, Relaxed).is_ok()
+    }
+}

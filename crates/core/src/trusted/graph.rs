@@ -1,0 +1,235 @@
+//! Runs a graph of calls that the host submitted in one message.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem::size_of;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use spin::Once;
+
+use super::runtime::{Program, Runtime};
+use crate::boundary::clamp;
+use crate::error::{CallError, Ending, Failure};
+use crate::graph::{outcome, write_entry, Piece, MAX_NODES, RETURNED};
+use crate::interface::{undecoded, Call};
+use crate::protocol::report;
+use crate::tasks::{JobId, TaskError, Threads, Urgency};
+use crate::wire::{Message, Reader, WireError, OK_TAG};
+
+/// A node that has been checked to be whole, and to need only earlier nodes.
+#[derive(Clone, Copy)]
+struct Node<'a> {
+    head: u16,
+    count: u8,
+    pieces: &'a [u8],
+}
+
+impl<'a> Node<'a> {
+    #[inline]
+    fn read(reader: &mut Reader<'a>, index: usize) -> Result<Self, WireError> {
+        let (head, count) = (reader.value()?, reader.value()?);
+        let pieces = reader.rest();
+        for _ in 0..count {
+            match Piece::decode(reader.value()?) {
+                Piece::Bytes(len) => drop(reader.take(len)?),
+                Piece::Result(node) | Piece::Ok(node) if node < index => {}
+                _ => return Err(Failure::Encoding("a call of a graph needs a later one".into()).into()),
+            }
+        }
+        Ok(Self { head, count, pieces: &pieces[..pieces.len() - reader.rest().len()] })
+    }
+
+    /// Each piece, with its bytes if it has any.
+    #[inline]
+    fn pieces(self) -> impl Iterator<Item = (Piece, &'a [u8])> {
+        let mut reader = Reader::new(self.pieces, 0);
+        (0..self.count).map_while(move |_| match Piece::decode(reader.value().ok()?) {
+            piece @ Piece::Bytes(len) => Some((piece, reader.take(len).ok()?)),
+            piece => Some((piece, &[][..])),
+        })
+    }
+
+    /// Joins the arguments. `entry_of` gives the reply entry of an earlier node.
+    #[inline]
+    fn gather<'e>(
+        self,
+        joined: &mut Vec<u8>,
+        limit: usize,
+        entry_of: impl Fn(usize) -> &'e [u8],
+    ) -> Result<(), Failure> {
+        joined.clear();
+        for (piece, bytes) in self.pieces() {
+            let result_of = |node| entry_of(node).strip_prefix(&[outcome::VALUE]).map(|entry| &entry[4..]);
+            let part = match piece {
+                Piece::Bytes(_) => Some(bytes),
+                Piece::Result(node) => result_of(node),
+                Piece::Ok(node) => result_of(node).and_then(|result| result.strip_prefix(OK_TAG)),
+            };
+            let part = part.ok_or(Failure::Dependency)?;
+            let size = (joined.len() + part.len()) as u64;
+            if size > limit as u64 {
+                return Err(Failure::TooLarge { size, limit: limit as u64 });
+            }
+            joined.try_reserve(part.len()).map_err(|_| Failure::NoMemory { size })?;
+            joined.extend_from_slice(part);
+        }
+        Ok(())
+    }
+
+    /// Runs the call and appends its entry. `charge` adds a result's size to the graph's, and returns the sum.
+    #[inline]
+    fn run(
+        self,
+        program: &Program,
+        arguments: Result<&mut [u8], Failure>,
+        limit: usize,
+        entries: &mut Vec<u8>,
+        charge: impl Fn(usize) -> usize,
+    ) -> Result<(), Failure> {
+        let mut reply = |result: &Message<'_>| {
+            let stored = result.check().and_then(|()| match charge(result.len()) {
+                size if size > limit => Err(Failure::TooLarge { size: size as u64, limit: limit as u64 }),
+                _ => write_entry(entries, outcome::VALUE, result),
+            });
+            stored.map_err(Failure::after_starting)
+        };
+        let method = self.head & !RETURNED;
+        let ran = arguments.map_err(Failure::before_running);
+        let ran = ran.and_then(|arguments| program.dispatch(Call { method, arguments, limit, reply: &mut reply }));
+        ran.or_else(|error| write_entry(entries, outcome::FAILED, &report(&error)))
+    }
+
+    /// Appends to the reply what the host may see of this node's entry.
+    #[inline]
+    fn publish(self, entry: &[u8], reply: &mut Message<'_>) {
+        if self.head & RETURNED != 0 || entry.first() != Some(&outcome::VALUE) {
+            reply.write(entry);
+        } else {
+            reply.write(&[outcome::INSIDE]);
+        }
+    }
+}
+
+/// The whole graph is checked before any call runs.
+pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Result<(), CallError> {
+    let mut reader = Reader::new(call.arguments, 0);
+    let helpers: u8 = reader.value().map_err(undecoded)?;
+    let (nodes, mut count) = (reader.rest(), 0);
+    while !reader.is_empty() {
+        Node::read(&mut reader, count).map_err(undecoded)?;
+        count += 1;
+    }
+    if count > MAX_NODES {
+        return Err(Failure::TooLarge { size: count as u64, limit: MAX_NODES as u64 }.before_running());
+    }
+    let mut reader = Reader::new(nodes, 0);
+    let nodes = (0..count).map_while(|index| Node::read(&mut reader, index).ok());
+    let mut reply = Message::new(call.limit);
+    match helpers {
+        0 => in_order(program, nodes, count, call.limit, &mut reply).map_err(Failure::after_starting)?,
+        _ => in_parallel(runtime, program, nodes, count, helpers, call.limit, &mut reply)?,
+    }
+    (call.reply)(&reply)
+}
+
+fn reserved<T>(count: usize) -> Result<Vec<T>, Failure> {
+    let mut items = Vec::new();
+    items.try_reserve(count).map(|()| items).map_err(|_| Failure::NoMemory { size: (count * size_of::<T>()) as u64 })
+}
+
+/// For calls so short that handing one to another thread would cost more than running it.
+fn in_order<'a>(
+    program: &Program,
+    nodes: impl Iterator<Item = Node<'a>>,
+    count: usize,
+    limit: usize,
+    reply: &mut Message<'_>,
+) -> Result<(), Failure> {
+    let (mut entries, mut joined) = (reserved::<u8>(16 * count)?, Vec::new());
+    let mut starts = reserved::<usize>(count + 1)?;
+    starts.push(0);
+    for (index, node) in nodes.enumerate() {
+        let entry_of = |node| {
+            let node = clamp(node, index.saturating_sub(1));
+            &entries[starts[node]..starts[node + 1]]
+        };
+        let arguments = node.gather(&mut joined, limit, entry_of).map(|()| &mut joined[..]);
+        let start = entries.len();
+        node.run(program, arguments, limit, &mut entries, |size| start + size)?;
+        node.publish(&entries[start..], reply);
+        starts.push(entries.len());
+    }
+    Ok(())
+}
+
+struct Shared {
+    program: Arc<Program>,
+    entries: Vec<Once<Vec<u8>>>,
+    size: AtomicUsize,
+}
+
+fn in_parallel<'a>(
+    runtime: &Runtime,
+    program: &Arc<Program>,
+    nodes: impl Iterator<Item = Node<'a>>,
+    count: usize,
+    helpers: u8,
+    limit: usize,
+    reply: &mut Message<'_>,
+) -> Result<(), CallError> {
+    let mut entries = reserved(count).map_err(Failure::before_running)?;
+    let mut jobs: Vec<(Node<'_>, Option<JobId>)> = reserved(count).map_err(Failure::before_running)?;
+    entries.resize_with(count, Once::new);
+    let shared = Arc::new(Shared { program: program.clone(), entries, size: AtomicUsize::new(0) });
+    let (mut completed, mut summoned) = (0, 0);
+    let mut complete_all = |jobs: &[(Node<'_>, Option<JobId>)]| {
+        let pending = jobs[core::mem::replace(&mut completed, jobs.len())..].iter().filter_map(|(_, job)| *job);
+        pending.into_iter().try_for_each(|job| runtime.scheduler.complete(runtime, job))
+    };
+    for (index, node) in nodes.enumerate() {
+        let needs = node.pieces().filter_map(|(piece, _)| match piece {
+            Piece::Bytes(_) => None,
+            Piece::Result(need) | Piece::Ok(need) => jobs[clamp(need, index.saturating_sub(1))].1,
+        });
+        let needs: Vec<_> = needs.collect();
+        let mut pieces = reserved(node.pieces.len()).map_err(Failure::after_starting)?;
+        pieces.extend_from_slice(node.pieces);
+        let (graph, Node { head, count, .. }) = (shared.clone(), node);
+        let body = Box::new(move || graph.run(index, Node { head, count, pieces: &pieces }, limit));
+        let job = match runtime.scheduler.add(runtime, Some(body), needs, Urgency::Urgent, false) {
+            // With no room to queue it, this thread finishes all before it, and then runs it.
+            Err(TaskError::Full { .. }) => complete_all(&jobs).map(|()| shared.run(index, node, limit)).map(|()| None),
+            added => added.map(Some),
+        };
+        let job = job.map_err(|_| Ending::ShutDown.after_starting())?;
+        jobs.push((node, job));
+        if job.is_none() {
+            summoned = 0;
+        } else if index > 0 && summoned < helpers {
+            summoned += 1;
+            runtime.work_is_ready(Urgency::Urgent);
+        }
+    }
+    complete_all(&jobs).map_err(|_| Ending::ShutDown.after_starting())?;
+    for ((node, _), entry) in jobs.iter().zip(&shared.entries) {
+        let entry = entry.get().filter(|entry| !entry.is_empty());
+        node.publish(entry.ok_or_else(|| Failure::NoMemory { size: 0 }.after_starting())?, reply);
+    }
+    Ok(())
+}
+
+impl Shared {
+    /// The entry stays empty if there is no memory even for a failure report.
+    fn run(&self, index: usize, node: Node<'_>, limit: usize) {
+        let (mut entry, mut joined) = (Vec::new(), Vec::new());
+        let entry_of = |need| self.entries[clamp(need, index)].get().map_or(&[][..], Vec::as_slice);
+        let arguments = node.gather(&mut joined, limit, entry_of).map(|()| &mut joined[..]);
+        let charge = |size| self.size.fetch_add(size, Relaxed) + size;
+        if node.run(&self.program, arguments, limit, &mut entry, charge).is_err() {
+            entry.clear();
+        }
+        self.entries[index].call_once(|| entry);
+    }
+}

@@ -1,0 +1,188 @@
+//! The enclave's side: what happens when a thread enters, and how enclave code calls out.
+
+mod graph;
+mod ocall;
+mod runtime;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+use spin::RwLock;
+
+pub use ocall::Host;
+pub(crate) use runtime::Runtime;
+use runtime::{Program, Service, Session};
+
+use crate::boundary::Region;
+use crate::error::{CallError, Ending};
+use crate::frame;
+use crate::interface::{Call, Ecalls, Ocalls, Serves};
+use crate::protocol::layout::{Direction, Phase, VERSION};
+use crate::protocol::{self, bell, Link, Side};
+use crate::tasks::Urgency;
+
+/// The library's own methods, numbered above any trait's.
+pub mod reserved {
+    /// Compares fingerprints, and makes the enclave's state if they match.
+    pub const HELLO: u16 = 0xfff;
+    /// Does nothing, to time a transition.
+    pub const PING: u16 = 0xffe;
+    /// Runs a graph of calls.
+    pub const GRAPH: u16 = 0xffd;
+}
+
+/// The operations of the one real ECALL. The low byte names one, and the other bytes are its argument.
+pub mod entry {
+    /// Attaches to the region at the ECALL's pointer.
+    pub const OPEN: u64 = 0;
+    /// Writes the number of enclave threads at the ECALL's pointer, or 0 if that is not known.
+    pub const COUNT_THREADS: u64 = 1;
+    /// Serves the call in the slot that the argument names.
+    pub const SERVE: u64 = 2;
+    /// Serves a call nested in the OCALL that this thread is in.
+    pub const RESUME: u64 = 3;
+    /// Serves waiting calls until there are none. The argument is the thread's number.
+    pub const RELIEVE: u64 = 4;
+    /// Polls for calls and runs tasks. The argument is the thread's number, with the reasons above bit 16.
+    pub const WORK: u64 = 5;
+    /// Drops the enclave's state.
+    pub const CLOSE: u64 = 6;
+}
+
+/// The operations of the one real OCALL, whose pointer is a word of the region.
+pub mod exit {
+    /// Sleeps while the word's low half equals the operation's high half.
+    pub const SLEEP: u64 = 0;
+    /// Wakes one sleeper.
+    pub const WAKE: u64 = 1;
+    /// Wakes every sleeper.
+    pub const WAKE_ALL: u64 = 2;
+    /// Lets the host do its part of the ordinary call that this thread is in.
+    pub const YIELD: u64 = 3;
+}
+
+/// Makes the one real OCALL.
+pub type Exit = fn(operation: u64, word: *const u64);
+
+/// An interface and the function that makes its implementation.
+pub struct Blueprint {
+    name: &'static str,
+    fingerprint: fn() -> u64,
+    construct: Box<dyn Fn(Host) -> Box<dyn Service> + Send + Sync>,
+}
+
+impl Blueprint {
+    /// Serves the interface `I` with what `construct` returns.
+    pub fn new<I, T>(construct: fn(I::Ocalls) -> T) -> Self
+    where
+        I: Ecalls + Serves<T>,
+        T: Send + Sync + 'static,
+    {
+        struct Bound<I, T>(T, core::marker::PhantomData<fn(I)>);
+        impl<I: Serves<T>, T: Send + Sync> Service for Bound<I, T> {
+            fn dispatch(&self, call: Call<'_>) -> Result<(), CallError> {
+                I::dispatch(&self.0, call)
+            }
+        }
+        let construct = Box::new(move |host| -> Box<dyn Service> {
+            Box::new(Bound::<I, T>(construct(Ocalls::new(host)), core::marker::PhantomData))
+        });
+        Self { name: I::NAME, fingerprint: I::fingerprint, construct }
+    }
+}
+
+const SHARDS: usize = 16;
+
+/// An enclave. The host may enter it with any operation, on any thread, at any time.
+pub struct Trusted {
+    runtime: Arc<Runtime>,
+    /// A thread holds one of these while it is inside, so the program is never dropped under it, and threads
+    /// do not share a reference count.
+    program: [CachePadded<RwLock<Option<Arc<Program>>>>; SHARDS],
+}
+
+impl Trusted {
+    /// An enclave that has yet to be greeted.
+    pub fn new(region: Region, exit: Exit, blueprint: Blueprint) -> Self {
+        let program = Arc::new(Program::new(blueprint));
+        let runtime = Runtime::new(region, exit, Arc::downgrade(&program));
+        if runtime.region().control().settings.version.load(Relaxed) != VERSION {
+            runtime.end(Ending::Setup("the enclave was built with another version of enclave-calls".into()));
+        }
+        Self { runtime, program: core::array::from_fn(|_| RwLock::new(Some(program.clone())).into()) }
+    }
+
+    /// Refuses all further entries, and tells the host why.
+    pub fn end(&self, cause: Ending) {
+        self.runtime.end(cause);
+    }
+
+    /// Carries out an operation of [`entry`].
+    pub fn enter(&self, operation: u64) {
+        let runtime = &*self.runtime;
+        let (operation, argument) = (operation & 0xff, (operation >> 8) as usize);
+        if runtime.is_poisoned() {
+            return;
+        }
+        if operation == entry::CLOSE {
+            return self.close();
+        }
+        let Some(program) = self.program[argument % SHARDS].try_read() else { return };
+        let session = Session { runtime, program: program.as_ref() };
+        let queue = runtime.region().queue(Direction::Ecall);
+        let serve = |link: &Link<'_>| protocol::serve(&session, link).is_ok();
+        match operation {
+            entry::SERVE => drop(queue.carried(argument).map(|link| serve(&link))),
+            entry::RESUME => drop(frame::serving(runtime.identity(), |link, _| session.resume(link))),
+            entry::RELIEVE => {
+                queue.relieve(argument, serve);
+                while !runtime.is_poisoned() && runtime.scheduler.run_ready(runtime, Urgency::Urgent) {}
+            }
+            entry::WORK => self.work(&session, argument & 0xffff, (argument >> 16) as u64 & bell::FOR_CALLS != 0),
+            _ => {}
+        }
+    }
+
+    /// A worker that was woken for tasks alone does not stay to poll, unless calls turn up.
+    fn work(&self, session: &Session<'_>, thread: usize, for_calls: bool) {
+        let runtime = session.runtime;
+        let (control, queue) = (runtime.region().control(), runtime.region().queue(Direction::Ecall));
+        let stay = core::cell::Cell::new(for_calls);
+        let serve = |link: &Link<'_>| {
+            stay.set(true);
+            protocol::serve(session, link).is_ok() && !runtime.is_poisoned()
+        };
+        queue.work(thread, serve, |misses| {
+            if control.reached(Phase::Closing) || runtime.is_poisoned() {
+                return false;
+            }
+            if !runtime.scheduler.has_ready() {
+                return stay.get() && misses < runtime.retries(&control.settings.worker_retries);
+            }
+            queue.aside(thread, || {
+                if runtime.scheduler.run_ready(runtime, Urgency::Idle) {
+                    control.tasks_preexecuted.fetch_add(1, Relaxed);
+                }
+            });
+            true
+        });
+    }
+
+    /// A shard that a thread still holds keeps the program alive.
+    fn close(&self) {
+        self.runtime.scheduler.close();
+        for shard in &self.program {
+            let program = shard.try_write().and_then(|mut shard| shard.take());
+            drop(program);
+        }
+    }
+}
+
+impl Drop for Trusted {
+    /// Pending tasks hold the runtime, which holds them.
+    fn drop(&mut self) {
+        self.runtime.scheduler.close();
+    }
+}
