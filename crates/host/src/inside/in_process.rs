@@ -1,0 +1,68 @@
+//! Enclave code that is part of this executable.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::time::{Duration, Instant};
+
+use enclave_calls_core::boundary::Region;
+use enclave_calls_core::error::Ending;
+use enclave_calls_core::trusted::{Blueprint, Trusted};
+
+use super::{leave, Door};
+
+thread_local! {
+    /// The modelled cost of the enclave that this thread is in.
+    static COST: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+pub struct InProcess {
+    trusted: Trusted,
+    cost: Duration,
+}
+
+impl InProcess {
+    /// Each crossing burns `cost`.
+    pub fn new(region: Region, blueprint: Blueprint, cost: Duration) -> Self {
+        let modelled = |operation, word| burning(COST.get(), || leave(operation, word));
+        Self { trusted: Trusted::new(region, if cost.is_zero() { leave } else { modelled }, blueprint), cost }
+    }
+}
+
+impl Door for InProcess {
+    fn enter(&self, operation: u64) -> Result<(), Ending> {
+        let enter = || {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.trusted.enter(operation))) {
+                self.trusted.end(panic_ending(&*panic, None));
+            }
+        };
+        if self.cost.is_zero() {
+            enter();
+        } else {
+            let outer = COST.replace(self.cost);
+            burning(self.cost, enter);
+            COST.set(outer);
+        }
+        Ok(())
+    }
+}
+
+fn burning(cost: Duration, body: impl FnOnce()) {
+    let burn = || {
+        let start = Instant::now();
+        while start.elapsed() < cost {}
+    };
+    burn();
+    body();
+    burn();
+}
+
+/// A panic's text may quote a secret, so it leaves the enclave in debug builds only.
+pub fn panic_ending(payload: &dyn Any, place: Option<&std::panic::Location<'_>>) -> Ending {
+    let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+    let message = text.filter(|_| cfg!(debug_assertions)).map(|text| {
+        let text: String = text.chars().take(160).collect();
+        place.map_or(text.clone(), |place| format!("{text} at {place}"))
+    });
+    Ending::Panicked { message }
+}

@@ -1,0 +1,135 @@
+//! The jail's own process, from before `main` to its exit.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use enclave_calls_core::error::Ending;
+use nix::libc;
+use nix::sys::resource::{getrlimit, setrlimit, Resource};
+use nix::sys::signal::{SigSet, Signal};
+
+use super::{faults, filter, Occupant, Orders, MARKER};
+use crate::inside::{Door, InProcess, Inside};
+use crate::os::memory::Mapping;
+
+/// Runs before `main` in every program that links this crate, which is why a jail needs no line in `main` and
+/// works under a test harness.
+#[used]
+#[link_section = ".init_array"]
+static BEFORE_MAIN: extern "C" fn() = divert;
+
+extern "C" fn divert() {
+    let mut arguments = std::env::args_os();
+    if arguments.next().is_none_or(|name| name != MARKER) {
+        return;
+    }
+    // The arguments name code to run. That gives their author nothing new, unless this program is set-user-ID.
+    if !is_privileged() {
+        if let Some(((orders, sdk), mapping)) = Orders::from_arguments(arguments).zip(Mapping::of(io::stdin()).ok()) {
+            if let Ok(region) = mapping.region() {
+                faults::report_in(region);
+                let served = serve(orders, sdk.as_deref().map(Path::new), &mapping);
+                faults::exit(served.err().map(Ending::Setup));
+            }
+        }
+    }
+    faults::exit(Some(Ending::ShutDown));
+}
+
+fn is_privileged() -> bool {
+    // SAFETY: this only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Fails if running this executable again would not lead to [`divert`].
+pub fn check_executable() -> Result<(), String> {
+    let object_at = |address: *const c_void| {
+        // SAFETY: `Dl_info` is plain data, and `dladdr` does not dereference the address.
+        unsafe {
+            let mut info = std::mem::zeroed::<libc::Dl_info>();
+            libc::dladdr(address, &mut info);
+            info.dli_fbase
+        }
+    };
+    // SAFETY: as in `is_privileged`.
+    let program = unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void;
+    if object_at(program) != object_at(std::hint::black_box(&raw const BEFORE_MAIN).cast()) {
+        return Err("a jail runs the executable again, so enclave-calls cannot be in a shared library".into());
+    }
+    if is_privileged() {
+        return Err("a set-user-ID program, or one with file capabilities, cannot start a jail".into());
+    }
+    if !cfg!(target_env = "gnu") {
+        return Err("a jail needs glibc".into());
+    }
+    Ok(())
+}
+
+fn serve(orders: Orders, sdk: Option<&Path>, mapping: &Arc<Mapping>) -> Result<(), String> {
+    let failed = |step: &'static str| move |error| format!("the jail cannot {step}: {error}");
+    let region = || mapping.region().map_err(failed("map its shared memory"));
+    follow_parent(&orders).map_err(failed("tie its life to the host's"))?;
+    close_descriptors().map_err(failed("close its descriptors"))?;
+    faults::catch().map_err(failed("install its signal handlers"))?;
+    tame_allocator();
+    let door: Box<dyn Door> = match orders.occupant {
+        // SAFETY: the host made the recipe, and started this process from its own executable.
+        Occupant::Native(recipe) => Box::new(InProcess::new(region()?, unsafe { recipe.follow() }, Duration::ZERO)),
+        Occupant::Sgx(image, debug) => Box::new(image.load_from(sdk.unwrap_or(Path::new("")), debug, mapping)?),
+    };
+    let inside = Inside::new(door, region()?, orders.staffing, |cause| faults::exit(Some(cause)))?;
+    let pool = inside.start(|| {
+        cap_memory(orders.memory_limit).map_err(failed("cap its memory"))?;
+        close_descriptors().map_err(failed("close its descriptors"))?;
+        filter::install().map_err(|error| format!("the jail cannot be confined by seccomp: {error}"))
+    })?;
+    inside.finish(pool);
+    // The process is about to exit, and unloading an SGX enclave needs calls that the filter forbids.
+    std::mem::forget(inside);
+    Ok(())
+}
+
+fn follow_parent(orders: &Orders) -> io::Result<()> {
+    nix::sys::prctl::set_name(c"enclave-jail")?;
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    if nix::unistd::getppid() != orders.parent {
+        return Err(io::Error::other("the host has ended"));
+    }
+    // A core file would hold the enclave's state.
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+fn close_descriptors() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.collect::<io::Result<Vec<_>>>()?;
+    let numbers: Vec<i32> = entries.into_iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers {
+        // SAFETY: nothing that runs from here on uses a descriptor. The listing's own is closed already.
+        unsafe { libc::close(number) };
+    }
+    Ok(())
+}
+
+/// glibc opens files under /proc and /sys when it makes or shrinks an extra arena. With these thresholds, a message
+/// that fills a window reuses the heap, and a larger one is given back when it is freed.
+fn tame_allocator() {
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)]
+    {
+        // SAFETY: no other thread exists yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+fn cap_memory(limit: usize) -> io::Result<()> {
+    let statm = std::fs::read_to_string("/proc/self/statm")?;
+    let pages: u64 = statm.split(' ').next().unwrap_or_default().parse().map_err(io::Error::other)?;
+    let cap = (pages * 4096).saturating_add(limit as u64).min(getrlimit(Resource::RLIMIT_AS)?.0);
+    Ok(setrlimit(Resource::RLIMIT_AS, cap, cap)?)
+}

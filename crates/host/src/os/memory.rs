@@ -1,0 +1,76 @@
+//! The shared mapping.
+
+use std::ffi::c_void;
+use std::io;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+
+use enclave_calls_core::boundary::{Geometry, Region};
+use enclave_calls_core::protocol::layout::Control;
+use nix::fcntl::{fcntl, FcntlArg, SealFlag};
+use nix::sys::memfd::{memfd_create, MFdFlags};
+use nix::sys::mman::{madvise, mmap, munmap, MapFlags, MmapAdvise, ProtFlags};
+
+pub struct Mapping {
+    address: usize,
+    len: usize,
+}
+
+impl Mapping {
+    /// A new region, and the descriptor that a jail maps it from. Its size is sealed: a peer that could shrink it
+    /// would kill this process with SIGBUS.
+    pub fn create(geometry: Geometry) -> io::Result<(Arc<Self>, OwnedFd)> {
+        let file = memfd_create("enclave-calls", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
+        nix::unistd::ftruncate(&file, geometry.size() as i64)?;
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
+        let mapping = Self::of(&file)?;
+        // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics.
+        let control = unsafe { &*(mapping.address as *const Control) };
+        for (queue, count) in control.queues.iter().zip(geometry.0) {
+            queue.slot_count.store(count as u64, Relaxed);
+        }
+        Ok((mapping, file))
+    }
+
+    pub fn of(file: impl AsFd) -> io::Result<Arc<Self>> {
+        let len =
+            NonZeroUsize::new(nix::sys::stat::fstat(&file)?.st_size as usize).ok_or(io::ErrorKind::InvalidInput)?;
+        // SAFETY: the kernel picks a free address, so no memory in use changes.
+        let start =
+            unsafe { mmap(None, len, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, file, 0) }?;
+        Ok(Arc::new(Self { address: start.as_ptr() as usize, len: len.get() }))
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// One side's view of the mapping.
+    pub fn region(self: &Arc<Self>) -> io::Result<Region> {
+        // SAFETY: only ranges inside the mapping are accepted, and the region keeps the mapping alive.
+        let region = unsafe { Region::open(self.address, |_, len| len <= self.len, Box::new(self.clone())) };
+        region.ok_or_else(|| io::Error::other("the shared memory is not a region"))
+    }
+
+    /// Gives pages back to the kernel. They read as zeros afterwards.
+    pub fn release(&self, range: Range<usize>) {
+        assert!(range.start <= range.end && range.end <= self.len);
+        // SAFETY: the range is inside the mapping, whose words may change at any time anyway.
+        let _ = unsafe { madvise(self.at(range.start), range.len(), MmapAdvise::MADV_REMOVE) };
+    }
+
+    fn at(&self, offset: usize) -> NonNull<c_void> {
+        NonNull::new((self.address + offset) as *mut c_void).expect("a mapping is never at address 0")
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every region that points into the mapping holds it.
+        let _ = unsafe { munmap(self.at(0), self.len) };
+    }
+}

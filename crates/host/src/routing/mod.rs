@@ -1,0 +1,19 @@
+//! Chooses each call's route, and keeps the right number of workers in the right place. `docs/routing.md`
+//! explains the rules.
+
+mod placement;
+mod router;
+mod stats;
+mod tuner;
+mod workers;
+
+pub use router::{Choice, Outcome, Router, Trait};
+pub use stats::{MethodStats, PoolStats, Stats};
+pub use tuner::Reason;
+pub use workers::{default_workers, Workers};
+
+/// Nanoseconds since the first use. Unlike an `Instant`, they fit in an atomic.
+fn now() -> u64 {
+    static START: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
+    START.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64
+}

@@ -1,0 +1,249 @@
+//! Decides the route of one lane: the calls of one method with requests of about one size.
+//!
+//! Kim's switchless efficiency says where a worker could pay. Where it could, the other route gets a short trial
+//! now and then, and the measurement decides. The tuner reads no clock: it sees only samples.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+const MICRO: u64 = 1_000;
+const MILLI: u64 = 1_000_000;
+/// Kim's threshold (Applied Sciences 11, 8379): above it, a lane starts out switchless.
+const EFFICIENT: f64 = 0.09;
+/// Below this, transitions are too small a part of a call to be worth a trial.
+const HOPELESS: f64 = 0.02;
+/// How long a route runs before it is measured: a worker has to wake, and queues have to form.
+const WARM_UP: u64 = 400 * MICRO;
+const EPOCH: u64 = 2 * MILLI;
+const FEWEST_SAMPLES: usize = 5;
+const FIRST_PAUSE: u64 = 8 * MILLI;
+const LONGEST_PAUSE: u64 = 1000 * MILLI;
+/// A worker costs a core, so it has to win by this much.
+const MARGIN: f64 = 1.05;
+/// About this much calling goes by between two samples, which keeps their cost near 1%.
+const SAMPLE_SPACING: u64 = 10 * MICRO;
+
+/// Why a method takes its route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It was set.
+    Explicit,
+    /// There have been too few calls to tell.
+    Unmeasured,
+    /// No worker could poll: there is one core, or no worker.
+    NoWorker,
+    /// Calls are too far apart to keep a worker awake for.
+    Sparse,
+    /// Its switchless efficiency is above Kim's threshold.
+    Efficient,
+    /// Its switchless efficiency is low: the method takes much longer than its transitions.
+    Long,
+    /// Both routes were tried, and this one was faster.
+    Measured,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Explicit => "set explicitly",
+            Self::Unmeasured => "too few calls",
+            Self::NoWorker => "no worker can poll",
+            Self::Sparse => "calls are sparse",
+            Self::Efficient => "high efficiency",
+            Self::Long => "low efficiency",
+            Self::Measured => "measured faster",
+        })
+    }
+}
+
+/// One timed call. Times are in nanoseconds.
+pub struct Sample {
+    pub start: u64,
+    pub end: u64,
+    /// The calls that it stands for.
+    pub calls: u64,
+    /// The round trips that it needed.
+    pub transitions: u32,
+    /// Whether a worker served it.
+    pub switchless: bool,
+}
+
+/// What differs between lanes.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    /// The cost of an ordinary round trip.
+    pub transition: u64,
+    /// The longest idle time between calls that a worker should poll through.
+    pub longest_gap: u64,
+    /// Samples time the handler alone, so only the rate shows what a route costs.
+    pub is_ocall: bool,
+}
+
+#[derive(Default)]
+struct Epoch {
+    start: u64,
+    calls: u64,
+    latencies: [u64; 15],
+    samples: usize,
+}
+
+/// What an epoch showed.
+#[derive(Clone, Copy, Default)]
+struct Figures {
+    latency: f64,
+    /// Wall time per call.
+    interval: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Settled,
+    Trial,
+}
+
+pub struct Tuner {
+    /// The route for now, which during a trial is not the chosen one.
+    pub switchless: bool,
+    pub reason: Reason,
+    /// The method's own time, without transitions.
+    pub duration: f64,
+    pub efficiency: f64,
+    /// Calls a second.
+    pub rate: f64,
+    latency: f64,
+    transitions: f64,
+    stage: Stage,
+    warm_at: u64,
+    last_end: u64,
+    epoch: Epoch,
+    /// The latest figures of the ordinary and the switchless route.
+    figures: [Figures; 2],
+    pause: u64,
+    last_trial: u64,
+}
+
+impl Tuner {
+    pub fn new(switchless: bool, reason: Reason) -> Self {
+        Self {
+            switchless,
+            reason,
+            duration: 0.0,
+            efficiency: 0.0,
+            rate: 0.0,
+            latency: 0.0,
+            transitions: 1.0,
+            stage: Stage::Settled,
+            warm_at: 0,
+            last_end: 0,
+            epoch: Epoch::default(),
+            figures: Default::default(),
+            pause: 0,
+            last_trial: 0,
+        }
+    }
+
+    /// The route that the lane has settled on.
+    pub fn chosen(&self) -> bool {
+        self.switchless != (self.stage == Stage::Trial)
+    }
+
+    /// One call in so many should be sampled.
+    pub fn period(&self) -> u8 {
+        SAMPLE_SPACING.checked_div(self.latency as u64).unwrap_or(1).clamp(1, 127) as u8
+    }
+
+    pub fn observe(&mut self, sample: &Sample, traits: Traits) {
+        let latency = sample.end.saturating_sub(sample.start);
+        self.estimate(sample, latency as f64, traits);
+        let idle = sample.start.saturating_sub(self.last_end);
+        let since_last = sample.end.saturating_sub(std::mem::replace(&mut self.last_end, sample.end));
+        let adapts = !matches!(self.reason, Reason::Explicit | Reason::NoWorker);
+        if idle > MILLI / 2 + sample.calls * latency || sample.start < self.warm_at {
+            // A pause says nothing about either route. The choice stands for the next burst.
+            if sample.start >= self.warm_at && self.epoch.samples == 0 {
+                self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
+                if adapts && self.stage == Stage::Settled {
+                    self.reason = Reason::Sparse;
+                }
+            }
+            self.epoch = Epoch { start: sample.end, ..Epoch::default() };
+            return;
+        }
+        let epoch = &mut self.epoch;
+        epoch.latencies[epoch.samples % epoch.latencies.len()] = latency;
+        (epoch.calls, epoch.samples) = (epoch.calls + sample.calls, epoch.samples + 1);
+        let wall = sample.end.saturating_sub(epoch.start);
+        if epoch.samples < FEWEST_SAMPLES || wall < EPOCH {
+            return;
+        }
+        let latencies = &mut epoch.latencies[..epoch.samples.min(15)];
+        latencies.sort_unstable();
+        let figures =
+            Figures { latency: latencies[latencies.len() / 2] as f64, interval: wall as f64 / epoch.calls as f64 };
+        self.epoch = Epoch { start: sample.end, ..Epoch::default() };
+        (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / figures.interval);
+        if adapts {
+            self.decide(figures, sample.end, traits);
+        }
+    }
+
+    /// Moving averages that one call, held up by the scheduler, cannot drag far.
+    fn estimate(&mut self, sample: &Sample, latency: f64, traits: Traits) {
+        let blend = |old: f64, new: f64| if old == 0.0 { new } else { old + (new.min(4.0 * old) - old) / 4.0 };
+        self.latency = blend(self.latency, latency);
+        self.transitions = blend(self.transitions, sample.transitions.into());
+        let saved = self.transitions * traits.transition as f64;
+        let paid = if sample.switchless || traits.is_ocall { 0.0 } else { saved };
+        self.duration = blend(self.duration, (latency - paid).max(latency / 16.0));
+        self.efficiency = saved / self.duration.max(1.0);
+    }
+
+    fn decide(&mut self, figures: Figures, now: u64, traits: Traits) {
+        let is_sparse = figures.interval - figures.latency > traits.longest_gap as f64;
+        let better = self.switchless_is_better(traits);
+        if self.stage == Stage::Trial {
+            let is_upset = better == self.switchless;
+            self.pause = if is_upset { FIRST_PAUSE } else { (self.pause * 4).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
+            (self.stage, self.reason, self.last_trial) = (Stage::Settled, Reason::Measured, now);
+            return self.take(better, now);
+        }
+        // With callers queueing for a worker, latency is mostly waiting; the interval still bounds the method's time.
+        let efficiency = self.efficiency.max(self.transitions * traits.transition as f64 / figures.interval);
+        let rested = now.saturating_sub(self.last_trial);
+        if is_sparse && !self.switchless {
+            self.reason = Reason::Sparse;
+        } else if efficiency < HOPELESS {
+            self.reason = Reason::Long;
+            self.take(false, now);
+        } else if rested >= self.pause || (better != self.switchless && rested >= self.pause.min(4 * FIRST_PAUSE)) {
+            if self.reason != Reason::Measured {
+                self.reason = if efficiency > EFFICIENT { Reason::Efficient } else { Reason::Long };
+            }
+            self.stage = Stage::Trial;
+            self.take(!self.switchless, now);
+        } else if self.reason == Reason::Sparse {
+            self.reason = Reason::Measured;
+        }
+    }
+
+    /// Callers that are held back by their calls want throughput. Others want latency, if they keep a worker busy.
+    fn switchless_is_better(&self, traits: Traits) -> bool {
+        let [ordinary, switchless] = self.figures;
+        if traits.is_ocall || ordinary.latency > ordinary.interval / 2.0 {
+            return switchless.interval * MARGIN < ordinary.interval;
+        }
+        switchless.latency * MARGIN < ordinary.latency
+            && switchless.interval < 1.5 * ordinary.interval
+            && switchless.interval - switchless.latency <= traits.longest_gap as f64
+    }
+
+    fn take(&mut self, switchless: bool, now: u64) {
+        if std::mem::replace(&mut self.switchless, switchless) != switchless {
+            self.warm_at = now + WARM_UP;
+            // Sample densely until the new route's latency is known.
+            self.latency = self.latency.max(SAMPLE_SPACING as f64 / 4.0);
+        }
+    }
+}

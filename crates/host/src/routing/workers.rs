@@ -1,0 +1,194 @@
+//! When workers wake, how many, and how long anyone polls.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::CachePadded;
+use enclave_calls_core::boundary::Region;
+use enclave_calls_core::protocol::layout::{Direction, MAX_WORKERS};
+use enclave_calls_core::protocol::{bell, Header, Link, Role, Side, Watch};
+
+use super::placement::Placement;
+use super::{now, Choice};
+use crate::backend::Settings;
+use crate::shared::Shared;
+
+/// Calls this close together are worth a worker.
+pub const DENSE_GAP: Duration = Duration::from_micros(50);
+/// How long a thread in a switchless call polls for the next message.
+pub const REPLY_POLLING: Duration = Duration::from_micros(250);
+/// Longer than it takes a sleeping caller to wake and call again, or a worker would never see two calls.
+const WORKER_POLLING: Duration = Duration::from_micros(100);
+/// So many dense calls in a row wake a worker.
+const DENSE_STREAK: u32 = 3;
+/// Nanoseconds between two attempts to move or add workers.
+const REINFORCE_EVERY: u64 = 500_000;
+
+pub fn default_workers(cores: usize) -> usize {
+    (cores / 2).clamp(1, 8)
+}
+
+pub struct Workers {
+    pub placement: Placement,
+    pub cores: usize,
+    /// For each direction, how many workers there are.
+    pub counts: [AtomicUsize; 2],
+    pickup_retries: AtomicU32,
+    explicit_pickup: bool,
+    reply_retries: u32,
+    pub worker_retries: u32,
+    cold: [CachePadded<Cold>; 2],
+}
+
+/// Calls that wanted a worker and got none.
+#[derive(Default)]
+struct Cold {
+    last_end: AtomicU64,
+    streak: AtomicU32,
+    last_reinforced: AtomicU64,
+}
+
+/// How many polls take about `time`. PAUSE takes from 3 to 50 ns, depending on the processor.
+fn polls(time: Duration) -> u32 {
+    static POLL: OnceLock<Duration> = OnceLock::new();
+    let measure = |_| {
+        let start = Instant::now();
+        (0..128).for_each(|_| std::hint::spin_loop());
+        start.elapsed() / 128
+    };
+    let poll = POLL.get_or_init(|| (0..5).map(measure).min().unwrap_or_default().max(Duration::from_nanos(2)));
+    (time.as_nanos() / poll.as_nanos()) as u32
+}
+
+impl Workers {
+    pub fn new(settings: &Settings, region: &Region, cores: usize, counts: [usize; 2]) -> Self {
+        // On one core, the thread that is polled for cannot be running.
+        let polls = |time| if cores > 1 { polls(time) } else { 0 };
+        let workers = Self {
+            placement: Placement::new(settings.affinity),
+            cores,
+            counts: counts.map(AtomicUsize::new),
+            pickup_retries: AtomicU32::new(settings.caller_retries.unwrap_or(0)),
+            explicit_pickup: settings.caller_retries.is_some() || cores == 1,
+            reply_retries: polls(REPLY_POLLING),
+            worker_retries: settings.worker_retries.unwrap_or(polls(WORKER_POLLING)),
+            cold: Default::default(),
+        };
+        let shared = &region.control().settings;
+        shared.reply_retries.store(workers.reply_retries.into(), Relaxed);
+        shared.worker_retries.store(workers.worker_retries.into(), Relaxed);
+        workers
+    }
+
+    /// Polling for as long as a transition takes costs at most twice what the best choice would have.
+    pub fn set_transition(&self, region: &Region, transition: Duration) {
+        if !self.explicit_pickup {
+            let bound = transition.clamp(Duration::from_micros(3), Duration::from_micros(10));
+            self.pickup_retries.store(polls(bound), Relaxed);
+        }
+        region.control().settings.pickup_retries.store(self.pickup_retries().into(), Relaxed);
+    }
+
+    #[inline]
+    pub fn pickup_retries(&self) -> u32 {
+        self.pickup_retries.load(Relaxed)
+    }
+
+    pub fn count(&self, direction: Direction) -> usize {
+        self.counts[direction as usize].load(Relaxed)
+    }
+
+    #[cold]
+    pub fn note_cold_call(&self, direction: Direction) {
+        self.cold[direction as usize].last_end.store(now(), Relaxed);
+    }
+
+    /// Frees a relief thread that was steered for the call on `link`.
+    #[inline]
+    pub fn unsteer(&self, region: &Region, link: &Link<'_>) {
+        if !link.last().has(Header::BY_WORKER) && !link.mode.get().direct {
+            let thread = link.slot().claim.thread.load(Relaxed) as usize;
+            if thread >= MAX_WORKERS {
+                self.placement.free(region, Direction::Ecall, thread);
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// For a call that wants a worker when none polls. Says whether the call should wait for one: only if the
+    /// user asked for that route. Otherwise a worker wakes for the calls to come, once they are dense.
+    #[cold]
+    pub fn wake_worker(&self, direction: Direction, explicit: bool) -> bool {
+        let cold = &self.workers.cold[direction as usize];
+        if !explicit {
+            let gap = if direction == Direction::Ecall { DENSE_GAP } else { WORKER_POLLING };
+            let is_dense = now().saturating_sub(cold.last_end.load(Relaxed)) < gap.as_nanos() as u64;
+            let streak = if is_dense { cold.streak.load(Relaxed).saturating_add(1) } else { 0 };
+            cold.streak.store(streak, Relaxed);
+            if streak < DENSE_STREAK {
+                return false;
+            }
+        }
+        self.workers.count(direction) > 0 && {
+            self.summon(direction, 0);
+            explicit
+        }
+    }
+
+    fn summon(&self, direction: Direction, worker: usize) {
+        let bell = &self.region.queue(direction).post(worker).bell;
+        if bell::summon(bell, bell::FOR_CALLS) {
+            self.workers.placement.steer(&self.region, direction, worker);
+            self.wake(bell);
+        }
+    }
+
+    /// For a call that no worker claimed in time: they are busy, or are waiting for this very core.
+    #[cold]
+    pub fn reinforce(&self) {
+        let (now, last) = (now(), &self.workers.cold[0].last_reinforced);
+        if now.saturating_sub(last.load(Relaxed)) < REINFORCE_EVERY {
+            return;
+        }
+        last.store(now, Relaxed);
+        let is_asleep = |&worker: &usize| self.ecalls().post(worker).bell.load(Relaxed) == bell::AWAKE;
+        let (asleep, awake): (Vec<_>, Vec<_>) = (0..self.workers.count(Direction::Ecall)).partition(is_asleep);
+        awake.iter().for_each(|&worker| self.workers.placement.steer(&self.region, Direction::Ecall, worker));
+        // Each worker needs a core, and so does its caller.
+        if let Some(&worker) = asleep.first().filter(|_| 2 * (awake.len() + 1) <= self.workers.cores) {
+            self.summon(Direction::Ecall, worker);
+        }
+    }
+
+    /// Polls for the next message of a claimed call, and says whether it came.
+    #[inline]
+    pub fn poll_for_reply(&self, link: &Link<'_>, watch: Watch<'_>) -> bool {
+        let first = self.workers.reply_retries / 16;
+        watch.poll(first) || {
+            self.steer_server(link);
+            watch.poll(self.workers.reply_retries - first)
+        }
+    }
+
+    #[cold]
+    fn steer_server(&self, link: &Link<'_>) {
+        if link.role() == Role::Caller {
+            let thread = link.slot().claim.thread.load(Relaxed) as usize;
+            self.workers.placement.steer(&self.region, Direction::Ecall, thread);
+        }
+    }
+
+    /// Decides, before an OCALL's reply, whether the two ends of its ECALL's slot go on by polling.
+    #[inline]
+    pub fn set_eagerness(&self, link: &Link<'_>, choice: &Choice, wanted: bool) {
+        // A worker polls in any case, so its caller might as well.
+        let by_worker = link.last().has(Header::BY_WORKER);
+        let eager = wanted || (by_worker && !choice.fixed);
+        if !link.eager.replace(eager) && eager {
+            self.steer_server(link);
+        }
+    }
+}
