@@ -1,0 +1,17 @@
+//! Joins the trusted side of `enclave-calls` to an SGX runtime, through the two functions of `enclave_calls.edl`.
+//!
+//! Programs depend on `enclave-calls`, whose `sgx` features bring this in.
+
+#![no_std]
+#![allow(unsafe_code)]
+
+extern crate alloc;
+
+#[cfg(any(feature = "image", test))]
+mod cpuid;
+#[cfg(not(test))]
+mod entry;
+#[cfg(feature = "image")]
+mod image;
+#[cfg(feature = "runtime")]
+mod runtime;
