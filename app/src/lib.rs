@@ -1,0 +1,3 @@
+//! The host halves of the showcase. They use the public API of `enclave-calls` alone.
+
+pub mod digest;

@@ -1,0 +1,31 @@
+//! The showcase: real tools whose trusted halves run in an enclave.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Tools whose trusted halves run in an enclave.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(flatten)]
+    choice: backends::Choice,
+    #[command(subcommand)]
+    tool: Tool,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    Digest(app::digest::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Arguments { choice, tool } = Arguments::parse();
+    let outcome = match tool {
+        Tool::Digest(arguments) => app::digest::run(&choice, &arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("app: {error:#}");
+        ExitCode::FAILURE
+    })
+}

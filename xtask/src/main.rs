@@ -1,0 +1,53 @@
+//! The workspace's commands.
+
+#![forbid(unsafe_code)]
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{ensure, Context, Result};
+use clap::Parser;
+
+/// The workspace's commands.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs benchmark suites. `cargo xtask bench --help` lists them.
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Bench { arguments } => run(cargo("run --release --package benches").arg("--").args(arguments)),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+/// Cargo with these arguments, on this workspace.
+fn cargo(arguments: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(arguments.split(' ')).arg("--manifest-path").arg(root().join("Cargo.toml"));
+    cargo
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let words = || [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy());
+    let line = words().collect::<Vec<_>>().join(" ");
+    ensure!(command.status().with_context(|| format!("cannot run `{line}`"))?.success(), "`{line}` failed");
+    Ok(())
+}
