@@ -1,0 +1,77 @@
+//! The service's routes.
+
+use std::future::Future;
+
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, JsonRejection};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use enclave_calls::CallError;
+use serde::Deserialize;
+use serde_json::{json, Value};
+use signer_enclave::Signed;
+
+use crate::refusal::Refusal;
+use crate::{metrics, Enclave, Limits};
+
+type Answer = Result<Json<Value>, Refusal>;
+
+/// The whole service. Health and metrics are outside the limits, so that they answer under overload.
+pub fn router(enclave: Enclave, limits: Limits) -> Router {
+    let work = Router::new().route("/keys", get(keys)).route("/handshake", post(handshake)).with_state(enclave.clone());
+    let watch = Router::new().route("/health", get(health)).route("/metrics", get(metrics::scrape));
+    let watch = watch.with_state(enclave.clone());
+    let sign = sign_route(move |message| {
+        let signer = enclave.current();
+        async move { signer.sign(&message).await }
+    });
+    limits.apply(work.merge(sign)).merge(watch)
+}
+
+/// `POST /sign`, answered by `sign`. The benchmarks put other ways of signing behind it.
+pub fn sign_route<F>(sign: impl Fn(Bytes) -> F + Clone + Send + Sync + 'static) -> Router
+where
+    F: Future<Output = Result<Signed, CallError>> + Send,
+{
+    let handler = |body: Result<Bytes, BytesRejection>| async move { Answer::Ok(Json(signature(&sign(body?).await?))) };
+    Router::new().route("/sign", post(handler))
+}
+
+fn signature(signed: &Signed) -> Value {
+    json!({ "public_key": hex::encode(signed.public_key), "signature": hex::encode(&signed.signature) })
+}
+
+async fn keys(State(enclave): State<Enclave>) -> Answer {
+    let keys = enclave.current().public_keys().await?;
+    Ok(Json(json!({ "signing": hex::encode(keys.signing), "handshake": hex::encode(keys.handshake) })))
+}
+
+#[derive(Deserialize)]
+struct Hello {
+    client_key: String,
+}
+
+async fn handshake(State(enclave): State<Enclave>, hello: Result<Json<Hello>, JsonRejection>) -> Answer {
+    let unusable = |cause| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, format!("`client_key` {cause}"));
+    let client_key = hex::FromHex::from_hex(&hello?.client_key);
+    let client_key = client_key.map_err(|_| unusable("has to be an X25519 public key as 64 hexadecimal digits"))?;
+    let reply = enclave.current().handshake(client_key).await?;
+    let reply = reply.ok_or_else(|| unusable("is of low order, so the secret would be none; make a random key"))?;
+    let mut answer = signature(&reply.transcript);
+    answer["ephemeral_key"] = hex::encode(reply.ephemeral_key).into();
+    answer["confirmation"] = hex::encode(reply.confirmation).into();
+    Ok(Json(answer))
+}
+
+async fn health(State(enclave): State<Enclave>) -> (StatusCode, Json<Value>) {
+    let relaunches = enclave.relaunches();
+    match enclave.current().ending() {
+        None => (StatusCode::OK, Json(json!({ "status": "up", "relaunches": relaunches }))),
+        Some(cause) => {
+            let report = json!({ "status": "down", "relaunches": relaunches, "error": cause.to_string() });
+            (StatusCode::SERVICE_UNAVAILABLE, Json(report))
+        }
+    }
+}
