@@ -61,6 +61,9 @@ pub trait Micro {
     fn sweep(&self, seed: u64, ocalls: u64, operations: u64) -> Result<u64, String>;
     /// Opens the protected file, writes `payload` encrypted with AES-128-GCM, and closes it.
     fn protect(&self, key: [u8; 16], payload: &[u8]) -> Result<(), String>;
+
+    /// One more than the sum of the words in `bytes`, wrapping: the request that other libraries are compared on.
+    fn sum(&self, bytes: &[u8]) -> u64;
 }
 
 enclave_calls::export!(MicroProxy, Workloads::new);

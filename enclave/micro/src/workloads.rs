@@ -103,6 +103,11 @@ impl<H: Reach> Micro for Workloads<H> {
         let written = protected_file::encrypt(key, payload, |node| self.0.write_protected(node)?);
         written.and(self.0.close_protected()?)
     }
+
+    fn sum(&self, bytes: &[u8]) -> u64 {
+        let words = bytes.chunks_exact(8);
+        word(words.remainder()).wrapping_add(words.map(word).fold(1, u64::wrapping_add))
+    }
 }
 
 /// Each operation needs the one before, and a compiler cannot merge them. One copy serves both sides of a comparison.
