@@ -1,1 +1,0 @@
-//! Shared by the conformance tests.

@@ -1,0 +1,18 @@
+//! The conformance suite. A test is named `topic::behaviour::backend`, and runs in a process of its own.
+
+#[macro_use]
+mod rig;
+
+mod async_handlers;
+mod awaiting;
+mod data;
+mod graphs;
+mod life_cycle;
+mod memory;
+mod mismatch;
+mod settings;
+mod spans;
+mod supervision;
+mod tasks;
+mod threads;
+mod waiting;

@@ -1,0 +1,78 @@
+//! What calls cost in memory, and that it comes back.
+
+use conformance_enclave::{heap, pattern};
+
+use crate::rig::process::memory;
+use crate::rig::{eventually, Case, Client, Place, MIB};
+
+fn resident(client: &Client, field: &str) -> usize {
+    memory(std::process::id(), field).max(client.jail_id().map_or(0, |jail| memory(jail, field)))
+}
+
+on! { every_backend:
+    /// An SGX image has the SDK's allocator, so there only the host is counted.
+    fn a_small_call_allocates_nothing_on_either_side(case: &Case) {
+        let (client, bytes) = (case.launch(), pattern(1000));
+        let awaited = client.to_async();
+        let calls = || (0..500).for_each(|value| {
+            assert_eq!(client.add(value, 1), Ok(value + 1));
+            assert_eq!(client.double_outside(value), Ok(Ok(2 * value)));
+            assert_eq!(client.is_pattern(&bytes), Ok(true));
+        });
+        let awaited_calls = || async {
+            for value in 0..500 {
+                assert_eq!(awaited.add(value, 1).await, Ok(value + 1));
+                assert_eq!(awaited.is_pattern(&bytes).await, Ok(true));
+            }
+        };
+        let allocations = || {
+            let before = [client.heap().unwrap(), heap::usage()];
+            client.runtime().map_or_else(calls, |runtime| runtime.block_on(awaited_calls()));
+            let after = [client.heap().unwrap(), heap::usage()];
+            [0, 1].map(|side| after[side].allocations - before[side].allocations)
+        };
+        // A thread's first call sets it up, and which thread serves a call varies.
+        let fewest = (0..5).map(|_| allocations()).min().unwrap();
+        assert_eq!(fewest, [0, 0], "allocations in the enclave and in the host");
+    }
+
+    fn an_idle_enclave_keeps_under_a_mebibyte_of_shared_memory(case: &Case) {
+        let client = case.launch();
+        assert!(resident(&client, "RssShmem") < MIB);
+        let holders = Vec::from_iter((0..6).map(|gate| {
+            let holder = client.spawn(move |client| call!(client.hold(gate, MIB)));
+            eventually("the call is at its gate", || client.desk.arrivals().contains(&gate));
+            holder
+        }));
+        (0..6).for_each(|gate| client.desk.open(gate));
+        holders.into_iter().for_each(|holder| assert!(holder.join().unwrap() == Ok(Ok(pattern(MIB)))));
+        assert_eq!(call!(client.reflect_outside(MIB)), Ok(Ok(true)));
+        // Less than one window shows that each was given back.
+        eventually("the windows are given back", || resident(&client, "RssShmem") < MIB / 4);
+    }
+
+    /// On SGX, the heap has room for no more than that.
+    fn a_large_message_costs_at_most_three_times_its_size_and_only_for_a_while(place: &Place) {
+        const LEN: usize = 40 * MIB;
+        Case::each(&place.resized(2 * LEN + 2 * MIB, 4), |case| {
+            let client = case.launch();
+            let (heaps, settled) = (|| [client.heap().unwrap(), heap::usage()], resident(&client, "RssAnon"));
+            let transfers: [&dyn Fn(); 3] = [
+                &|| assert_eq!(call!(client.is_pattern(&pattern(LEN))), Ok(true)),
+                &|| assert_eq!(call!(client.produce(LEN)).unwrap().len(), LEN),
+                &|| assert_eq!(call!(client.fetch_outside(LEN)), Ok(Ok(true))),
+            ];
+            for transfer in transfers {
+                let before = heaps();
+                transfer();
+                let peaks = Vec::from_iter(heaps().iter().zip(before).map(|(after, before)| after.peak - before.live));
+                let total = if client.jail_id().is_some() { peaks.iter().sum() } else { peaks[0].max(peaks[1]) };
+                assert!((LEN..3 * LEN + MIB).contains(&total), "{total} bytes at peak, for {LEN}");
+                eventually("the heap is given back", || heaps().iter().zip(before).all(|(now, before)| now.live < before.live + 2 * MIB));
+            }
+            if place.kind.sgx().is_none() {
+                eventually("the pages are given back", || resident(&client, "RssAnon") < settled + 8 * MIB);
+            }
+        });
+    }
+}

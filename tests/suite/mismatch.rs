@@ -1,0 +1,92 @@
+//! Halves that were built from different interfaces do not launch.
+
+use enclave_calls::{Backend, LaunchError};
+
+use crate::rig::{assert_mentions, Place};
+
+/// A version of one interface. Each differs from the first in one place.
+macro_rules! versions {
+    ($($version:ident: $fields:tt $variants:tt $arguments:tt $result:ty, $ocall:ty;)*) => {$(
+        #[allow(dead_code)]
+        mod $version {
+            #[derive(serde::Serialize, serde::Deserialize)]
+            pub struct Account $fields
+
+            #[derive(serde::Serialize, serde::Deserialize)]
+            pub enum Kind $variants
+
+            #[enclave_calls::ocalls]
+            pub trait Clock {
+                fn now(&self) -> $ocall;
+            }
+
+            versions!(@ledger $arguments $result);
+        }
+    )*};
+    (@ledger ($($name:ident: $kind:ty),*) $result:ty) => {
+        #[enclave_calls::ecalls(ocalls = Clock)]
+        pub trait Ledger {
+            fn open(&self, accounts: Vec<Option<Account>>, $($name: $kind),*) -> $result;
+        }
+    };
+}
+
+versions! {
+    original:          { id: u32, age: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) u64, u64;
+    rebuilt:           { id: u32, age: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) u64, u64;
+    swapped_fields:    { age: u32, id: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) u64, u64;
+    signed_field:      { id: i32, age: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) u64, u64;
+    renamed_variant:   { id: u32, age: u32, kind: Kind } { A, C(u8) } (from: u8, to: u8) u64, u64;
+    changed_variant:   { id: u32, age: u32, kind: Kind } { A, B(i8) } (from: u8, to: u8) u64, u64;
+    swapped_arguments: { id: u32, age: u32, kind: Kind } { A, B(u8) } (to: u8, from: u8) u64, u64;
+    changed_result:    { id: u32, age: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) f64, u64;
+    changed_ocall:     { id: u32, age: u32, kind: Kind } { A, B(u8) } (from: u8, to: u8) u64, i64;
+}
+
+impl original::Ledger for () {
+    fn open(&self, accounts: Vec<Option<original::Account>>, from: u8, to: u8) -> u64 {
+        accounts.len() as u64 + u64::from(to - from)
+    }
+}
+
+/// Launches the original enclave behind the proxy of another version.
+macro_rules! launch_behind {
+    ($backend:expr, $version:ident) => {{
+        struct Stopped;
+        impl $version::Clock for Stopped {
+            fn now(&self) -> launch_behind!(@time $version) {
+                0
+            }
+        }
+        $version::LedgerProxy::launch($backend.behind(), Stopped)
+    }};
+    (@time changed_ocall) => {
+        i64
+    };
+    (@time $version:ident) => {
+        u64
+    };
+}
+
+on! { native_backends:
+    fn any_change_to_a_trait_or_to_a_type_that_it_carries_is_refused(place: &Place) {
+        let backend = || -> Backend<original::LedgerProxy> { place.kind.of("", |_| ()).unwrap() };
+        let refusals = [
+            launch_behind!(backend(), swapped_fields).err(),
+            launch_behind!(backend(), signed_field).err(),
+            launch_behind!(backend(), renamed_variant).err(),
+            launch_behind!(backend(), changed_variant).err(),
+            launch_behind!(backend(), swapped_arguments).err(),
+            launch_behind!(backend(), changed_result).err(),
+            launch_behind!(backend(), changed_ocall).err(),
+        ];
+        assert_eq!(refusals.to_vec(), vec![Some(LaunchError::Mismatch { host: "Ledger", enclave: "Ledger".into() }); 7]);
+        assert_eq!(launch_behind!(backend(), rebuilt).unwrap().open(vec![None], 2, 5), Ok(4));
+    }
+}
+
+on! { every_backend:
+    fn another_interface_is_refused_and_both_are_named(place: &Place) {
+        assert_mentions(launch_behind!(place.backend(), original).unwrap_err(), &["`Subject`", "`Ledger`"]);
+    }
+}
