@@ -101,7 +101,7 @@ impl Build {
         let archive = project.compile(self, &root.join("build"))?;
         let unsigned = folder.join(format!("{}.so", project.library));
         sdk.link(self.mode, self.lvi, &[archive.as_os_str()], &unsigned)?;
-        scan::check_and_prepare(&archive, &unsigned, self.mode)?;
+        scan::check(&archive, &unsigned)?;
         sdk.sign(&unsigned, &project.config, self.debuggable, &self.signing, &root.join("development-key.pem"))
     }
 }

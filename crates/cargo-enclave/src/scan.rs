@@ -9,10 +9,6 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::read::archive::ArchiveFile;
 use object::{File, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use crate::Mode;
-
-const RDMSR: [u8; 2] = [0x0f, 0x32];
-
 /// Intel SDM volume 3D, "Illegal Instructions Inside an Enclave". RDTSC is legal only from SGX2 on.
 fn faults(instruction: &Instruction) -> bool {
     use Mnemonic::*;
@@ -30,7 +26,7 @@ fn faults(instruction: &Instruction) -> bool {
                 | Vmfunc
                 | Rdtsc
                 | Rdtscp
-                | Rdmsr
+                | Cpuid
                 | In
                 | Insb
                 | Insw
@@ -53,26 +49,23 @@ fn faults(instruction: &Instruction) -> bool {
         )
 }
 
-/// Scans the functions of `image` that came from `archive`; the SDK's own are Intel's concern. CPUID is handled
-/// by the enclave's exception handler. For the simulator it is changed to fault, so that the handler runs there too.
-pub fn check_and_prepare(archive: &Path, image: &Path, mode: Mode) -> Result<()> {
-    let (archive, mut bytes) = (fs::read(archive)?, fs::read(image)?);
+/// Scans the functions of `image` that came from `archive`; the SDK's own are Intel's concern. CPUID in Rust
+/// code has been replaced by then, so one that is found is from C or assembly.
+pub fn check(archive: &Path, image: &Path) -> Result<()> {
+    let (archive, bytes) = (fs::read(archive)?, fs::read(image)?);
     let mut ours = HashSet::new();
     for member in ArchiveFile::parse(&*archive)?.members() {
         // Some members are Rust metadata.
         let Ok(object) = File::parse(member?.data(&*archive)?) else { continue };
         ours.extend(object.symbols().filter(ObjectSymbol::is_definition).filter_map(|symbol| symbol.name().ok()));
     }
-    let (file, mut cpuids, mut problems) = (File::parse(&*bytes)?, Vec::new(), BTreeSet::new());
+    let (file, mut problems) = (File::parse(&*bytes)?, BTreeSet::new());
     for function in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
         let (name, Some(section)) = (function.name()?, function.section_index()) else { continue };
         let section = file.section_by_index(section)?;
         let code = section.data_range(function.address(), function.size())?.filter(|_| ours.contains(name));
-        let start = section.file_range().map_or(0, |(start, _)| start) + function.address() - section.address();
-        for instruction in Decoder::with_ip(64, code.unwrap_or_default(), start, DecoderOptions::NONE) {
-            if instruction.mnemonic() == Mnemonic::Cpuid {
-                cpuids.push(instruction.next_ip() as usize - 2);
-            } else if faults(&instruction) {
+        for instruction in Decoder::new(64, code.unwrap_or_default(), DecoderOptions::NONE) {
+            if faults(&instruction) {
                 let mnemonic = format!("{:?}", instruction.mnemonic()).to_uppercase();
                 problems.insert(format!("\n  {mnemonic} in {:#}", rustc_demangle::demangle(name)));
             }
@@ -84,10 +77,6 @@ pub fn check_and_prepare(archive: &Path, image: &Path, mode: Mode) -> Result<()>
             "these instructions fault in an enclave; ask the host through an OCALL instead:{}",
             String::from_iter(problems)
         );
-    }
-    if mode == Mode::Simulation {
-        cpuids.into_iter().for_each(|offset| bytes[offset..offset + 2].copy_from_slice(&RDMSR));
-        fs::write(image, bytes)?;
     }
     Ok(())
 }

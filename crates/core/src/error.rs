@@ -172,6 +172,15 @@ impl Ending {
     }
 }
 
+/// Prints text that the other side may have chosen, with its control characters escaped.
+pub struct Inert<'a>(pub &'a str);
+
+impl fmt::Display for Inert<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| if c.is_control() { c.escape_debug().fmt(f) } else { c.fmt(f) })
+    }
+}
+
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -191,8 +200,8 @@ impl fmt::Display for Failure {
             Self::NoMemory { size } => {
                 write!(f, "a message of {size} bytes does not fit in the free heap; split it or allow more memory")
             }
-            Self::Encoding(cause) => write!(f, "a value cannot cross the boundary: {cause}"),
-            Self::Rejected(cause) => write!(f, "a value was rejected by its type: {}", cause.escape_debug()),
+            Self::Encoding(cause) => write!(f, "a value cannot cross the boundary: {}", Inert(cause)),
+            Self::Rejected(cause) => write!(f, "a value was rejected by its type: {}", Inert(cause)),
             Self::TooDeep { limit } => write!(f, "calls are nested more than {limit} deep"),
             Self::TimedOut => f.write_str("the call timed out"),
             Self::Busy => f.write_str("no slot or enclave thread is free"),
@@ -210,7 +219,7 @@ impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ShutDown => f.write_str("the enclave was shut down"),
-            Self::Panicked { message: Some(text) } => write!(f, "the enclave panicked: {}", text.escape_debug()),
+            Self::Panicked { message: Some(text) } => write!(f, "the enclave panicked: {}", Inert(text)),
             Self::Panicked { message: None } => f.write_str("the enclave panicked; a debug build shows the message"),
             Self::OutOfMemory => f.write_str("the enclave ran out of memory"),
             Self::StackOverflow => f.write_str("the enclave ran out of stack"),
@@ -223,7 +232,7 @@ impl fmt::Display for Ending {
             Self::Killed { signal } => write!(f, "the enclave was killed by signal {signal}"),
             Self::Exited { status } => write!(f, "the jail exited with status {status}"),
             Self::Protocol(violation) => write!(f, "the other side broke the protocol: {violation}"),
-            Self::Sgx(text) | Self::Setup(text) => f.write_str(text),
+            Self::Sgx(text) | Self::Setup(text) => Inert(text).fmt(f),
             Self::Forked => f.write_str("the enclave belongs to the parent of this forked process"),
         }
     }

@@ -82,6 +82,14 @@ pub struct Call<'a> {
     pub reply: &'a mut dyn FnMut(&Message<'_>) -> Result<(), CallError>,
 }
 
+impl Call<'_> {
+    /// Keeps speculation within the jump table of `I`'s dispatcher. The number after the last is no method's.
+    #[inline]
+    pub fn masked<I: Interface>(self) -> Self {
+        Self { method: crate::boundary::clamp(self.method.into(), I::METHODS.len()) as u16, ..self }
+    }
+}
+
 /// The front of a request, where its `&mut [u8]` buffers are.
 pub struct Buffers<'a> {
     rest: &'a mut [u8],

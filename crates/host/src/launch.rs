@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::{Geometry, Inbox};
-use enclave_calls_core::error::{CallError, Ending, Failure};
+use enclave_calls_core::error::{CallError, Ending, Failure, Inert};
 use enclave_calls_core::interface::{Interface, Serves};
 use enclave_calls_core::protocol::layout::{Direction, MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS, VERSION};
 use enclave_calls_core::trusted::reserved;
@@ -50,12 +50,12 @@ impl fmt::Display for LaunchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("cannot launch the enclave: ")?;
         match self {
-            Self::Setup(cause) => f.write_str(cause),
+            Self::Setup(cause) => Inert(cause).fmt(f),
             Self::Mismatch { host, enclave } => write!(
                 f,
                 "its interface `{}` is not the host's `{host}`; a method, an OCALL or a type that they carry differs, \
                  so build both halves from the same source",
-                enclave.escape_debug()
+                Inert(enclave)
             ),
             Self::Ended(cause) => cause.fmt(f),
             Self::TimedOut(timeout) => write!(f, "it did not start within {timeout:?}; raise `launch_timeout`"),
@@ -82,7 +82,7 @@ impl<O: Serves<T>, T: Send + Sync + 'static> Handler<O, Blocking> for T {
     const IS_AWAITED: bool = false;
 
     fn erase(self) -> Result<Served, LaunchError> {
-        Ok(Served::Blocking(Box::new(move |call| O::dispatch(&self, call))))
+        Ok(Served::Blocking(Box::new(move |call| O::dispatch(&self, call.masked::<O>()))))
     }
 }
 

@@ -30,15 +30,14 @@ const FEATURES: &[(u32, u32, usize, u32)] = &[
     (47, 7, ECX, 1 << 10),                     // VPCLMULQDQ
 ];
 
-/// EAX, EBX, ECX and EDX.
-pub fn answer(features: u64, leaf: u32, subleaf: u32) -> [u32; 4] {
+/// EAX, EBX, ECX and EDX for subleaf 0.
+pub fn answer(features: u64, leaf: u32) -> [u32; 4] {
     let mut registers = [0; 4];
     match leaf {
         // The highest leaf, and the vendor of every processor that has SGX.
         0 => registers = [7, u32::from_le_bytes(*b"Genu"), u32::from_le_bytes(*b"ntel"), u32::from_le_bytes(*b"ineI")],
         // FPU, CMOV, MMX, FXSR, SSE and SSE2 are part of x86-64.
         1 => registers[EDX] = 1 | 1 << 15 | 0xf << 23,
-        _ if subleaf != 0 => return registers,
         _ => {}
     }
     for &(_, _, register, bits) in FEATURES.iter().filter(|feature| feature.1 == leaf && features >> feature.0 & 1 == 1)
@@ -54,9 +53,9 @@ mod tests {
 
     #[test]
     fn only_reported_features_are_claimed() {
-        assert_eq!(answer(1 << 14, 1, 0)[ECX], 1 << 25);
-        assert_eq!(answer(1 << 35, 7, 0), [0, 1 << 29, 0, 0]);
-        assert_eq!(answer(u64::MAX, 7, 1), [0; 4]);
-        assert_eq!(answer(0, 1, 0)[ECX], 0);
+        assert_eq!(answer(1 << 14, 1)[ECX], 1 << 25);
+        assert_eq!(answer(1 << 35, 7), [0, 1 << 29, 0, 0]);
+        assert_eq!(answer(u64::MAX, 4), [0; 4]);
+        assert_eq!(answer(0, 1)[ECX], 0);
     }
 }

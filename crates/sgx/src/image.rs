@@ -1,9 +1,10 @@
-//! What edger8r would generate for an enclave with no EDL but ours, and the handler for CPUID.
+//! What edger8r would generate for an enclave with no EDL but ours, and a stand-in for CPUID.
 
 use core::ffi::c_void;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use sgx_types::{sgx_exception_info_t, sgx_status_t, EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_CONTINUE_SEARCH};
+use sgx_types::sgx_status_t;
 
 use crate::entry::{enclave_calls_enter, host_words};
 
@@ -58,27 +59,44 @@ extern "C" fn enclave_calls_exit(operation: u64, word: *const u64) -> u32 {
     status
 }
 
-/// CPUID faults in an enclave, but cryptography crates run it to find AES-NI and SHA. The simulator would let it
-/// pass, so there the image builder turns it into RDMSR, which is as long and does fault.
+/// CPUID's answers for leaves 0 to 7, then zeros for all others.
+// SAFETY: zero is an `AtomicU32`.
+static LEAVES: [[AtomicU32; 4]; 9] = unsafe { core::mem::zeroed() };
+
+// CPUID faults in an enclave, but cryptography crates run it to find AES-NI and SHA. The image is compiled as one
+// module, in which this assembler macro takes the instruction's place: it steps over the red zone and calls a table
+// look-up. An exception handler would not do, as the simulator resumes with the flags and vector registers changed.
+core::arch::global_asm!(
+    ".macro cpuid",
+    ".byte 0x48, 0x8d, 0x64, 0x24, 0x80",
+    "call enclave_calls_cpuid",
+    ".byte 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0",
+    ".endm",
+    "enclave_calls_cpuid:",
+    "pushfq",
+    "mov edx, 8",
+    "cmp eax, 7",
+    "cmova eax, edx",
+    "jne 2f",
+    "test ecx, ecx",
+    "cmovnz eax, edx",
+    "2: shl eax, 4",
+    "lea rdx, [rip + {leaves}]",
+    "mov ebx, [rdx + rax + 4]",
+    "mov ecx, [rdx + rax + 8]",
+    "add rdx, rax",
+    "mov eax, [rdx]",
+    "mov edx, [rdx + 12]",
+    "popfq",
+    "ret",
+    leaves = sym LEAVES,
+);
+
+/// Fills the table that stands in for CPUID.
 pub fn emulate_cpuid() {
-    extern "C" fn on_exception(info: *mut sgx_exception_info_t) -> i32 {
-        // SAFETY: the SDK passes its own copy of the registers.
-        let registers = unsafe { &mut (*info).cpu_context };
-        // SAFETY: the bytes are read only once they are known to be the enclave's own.
-        let opcode = unsafe {
-            let is_inside = sgx_types::sgx_is_within_enclave(registers.rip as *const _, 2) != 0;
-            is_inside.then(|| (registers.rip as *const [u8; 2]).read())
-        };
-        if !matches!(opcode, Some([0x0f, 0xa2 | 0x32])) {
-            return EXCEPTION_CONTINUE_SEARCH;
-        }
+    for (leaf, registers) in (0..8).zip(&LEAVES) {
         // SAFETY: the SDK does not write it after its initialisation.
-        let answer =
-            crate::cpuid::answer(unsafe { g_cpu_feature_indicator }, registers.rax as u32, registers.rcx as u32);
-        [registers.rax, registers.rbx, registers.rcx, registers.rdx] = answer.map(u64::from);
-        registers.rip += 2;
-        EXCEPTION_CONTINUE_EXECUTION
+        let answer = crate::cpuid::answer(unsafe { g_cpu_feature_indicator }, leaf);
+        registers.iter().zip(answer).for_each(|(register, value)| register.store(value, Relaxed));
     }
-    // SAFETY: the handler is a static function. If this fails, CPUID crashes the enclave as it would have.
-    unsafe { sgx_types::sgx_register_exception_handler(1, on_exception) };
 }

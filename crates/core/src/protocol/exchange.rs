@@ -23,6 +23,7 @@ pub struct Exchange {
 
 /// A message that is being received.
 struct Incoming {
+    header: Header,
     read: usize,
     refusal: Option<Box<Failure>>,
 }
@@ -153,7 +154,7 @@ impl Incoming {
         } else {
             inbox.open(size, side.spares()).err()
         };
-        Self { read: 0, refusal: refusal.map(Box::new) }
+        Self { header, read: 0, refusal: refusal.map(Box::new) }
     }
 
     #[inline]
@@ -163,6 +164,10 @@ impl Incoming {
         link: &Link<'a>,
         inbox: &mut Inbox<N>,
     ) -> Result<Flow<'a>, CallError> {
+        // A host can nest a call while its own message is still coming in.
+        if link.last() != self.header {
+            return Err(side.end(Ending::Protocol(Violation::OutOfTurn)));
+        }
         link.pull(side, self.refusal.is_none().then_some(inbox), &mut self.read)
     }
 

@@ -238,7 +238,10 @@ impl Control {
         let mut inbox = Inbox::<EPITAPH_WORDS>::default();
         inbox.open(len, &Spares::default()).ok()?;
         inbox.append(&words[..len.div_ceil(8)]);
-        Some(wire::decode(inbox.bytes(), len).unwrap_or(Ending::Protocol(crate::error::Violation::BadReport)))
+        // Only the host can know these two.
+        let cause =
+            wire::decode(inbox.bytes(), len).ok().filter(|cause| !matches!(cause, Ending::ShutDown | Ending::Forked));
+        Some(cause.unwrap_or(Ending::Protocol(crate::error::Violation::BadReport)))
     }
 
     /// How `method` should travel.

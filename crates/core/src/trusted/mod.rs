@@ -16,8 +16,8 @@ pub(crate) use runtime::Runtime;
 use runtime::{Program, Service, Session};
 
 use crate::boundary::Region;
-use crate::error::{CallError, Ending};
-use crate::frame;
+use crate::error::{CallError, Ending, Violation};
+use crate::frame::{self, Activity};
 use crate::interface::{Call, Ecalls, Ocalls, Serves};
 use crate::protocol::layout::{Direction, Phase, VERSION};
 use crate::protocol::{self, bell, Link, Side};
@@ -83,7 +83,7 @@ impl Blueprint {
         struct Bound<I, T>(T, core::marker::PhantomData<fn(I)>);
         impl<I: Serves<T>, T: Send + Sync> Service for Bound<I, T> {
             fn dispatch(&self, call: Call<'_>) -> Result<(), CallError> {
-                I::dispatch(&self.0, call)
+                I::dispatch(&self.0, call.masked::<I>())
             }
         }
         let construct = Box::new(move |host| -> Box<dyn Service> {
@@ -121,11 +121,24 @@ impl Trusted {
 
     /// Carries out an operation of [`entry`].
     pub fn enter(&self, operation: u64) {
-        let runtime = &*self.runtime;
-        let (operation, argument) = (operation & 0xff, (operation >> 8) as usize);
-        if runtime.is_poisoned() {
-            return;
+        // The host can enter again from any exit, not only from an OCALL, and each entry takes stack.
+        let owner = self.runtime.identity() + 1;
+        let mut entries = 0;
+        frame::find(owner, |_| {
+            entries += 1;
+            None::<()>
+        });
+        if entries > 2 * protocol::NESTING_LIMIT {
+            self.end(Ending::Protocol(Violation::OutOfTurn));
+        } else if !self.runtime.is_poisoned() {
+            frame::within(owner, Activity::Entering(&|| ()), || {
+                self.carry_out(operation & 0xff, (operation >> 8) as usize)
+            });
         }
+    }
+
+    fn carry_out(&self, operation: u64, argument: usize) {
+        let runtime = &*self.runtime;
         if operation == entry::CLOSE {
             return self.close();
         }

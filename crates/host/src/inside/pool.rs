@@ -83,9 +83,7 @@ fn serve<C: Crew>(crew: &C, number: usize) {
 pub fn dismiss(queue: &Queue<'_>) {
     for post in &queue.head.posts.0[..MAX_WORKERS] {
         bell::summon(&post.bell, bell::FOR_TASKS);
-        if post.thread_id.load(Relaxed) != 0 {
-            futex::wake_all(&post.bell);
-        }
+        futex::wake_all(&post.bell);
     }
     queue.head.relief.fetch_add(1, Release);
     futex::wake_all(&*queue.head.relief);
