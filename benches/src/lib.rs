@@ -1,0 +1,5 @@
+//! The benchmark harness, the floors and the suites.
+
+pub mod floors;
+pub mod harness;
+pub mod suites;
