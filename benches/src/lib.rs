@@ -2,4 +2,5 @@
 
 pub mod floors;
 pub mod harness;
+pub mod report;
 pub mod suites;

@@ -59,7 +59,7 @@ impl Mitigation {
 
     /// Why the setting cannot be timed in an SGX enclave, if so.
     pub fn not_on_sgx(self) -> Option<&'static str> {
-        let reason = "CPUID is illegal in an SGX enclave; a time would be that of the exception that emulates it";
+        let reason = "CPUID is illegal in an SGX enclave, so a time would be that of its stand-in";
         self.includes(Self::Cpuid).then_some(reason)
     }
 

@@ -28,7 +28,7 @@ fn hello(client_key: [u8; 32]) -> Vec<u8> {
 
 fn on_each_backend(test: impl Fn(&Service)) {
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        writeln!(std::io::stderr(), "skipped on the SGX simulator: Intel's SDK is not installed").unwrap();
+        std::io::stderr().write_all(b"skipped on the SGX simulator: Intel's SDK is not installed\n").unwrap();
     }
     for kind in Kind::at_hand() {
         println!("on {kind}");

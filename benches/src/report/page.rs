@@ -1,0 +1,112 @@
+//! The report's page. It has no script and loads nothing.
+
+use maud::{html, Markup, PreEscaped, DOCTYPE};
+
+use super::comparison::Comparison;
+use super::lines::Chart;
+use super::{groups, heat_map, published, setting, shown, sweeps};
+use crate::harness::{Results, Row};
+
+pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
+    let sweeps = sweeps::find(&results.rows);
+    let is_swept = |row: &Row| sweeps.iter().flat_map(|sweep| &sweep.1).any(|&member| std::ptr::eq(member, row));
+    // A sweep's groups are many and alike, so their distributions are only with their tables.
+    let headline = groups(results).filter(|rows| rows.iter().any(|row| row.over_floor.is_some() && !is_swept(row)));
+    let sections = [
+        ("Ratios", "Each is of figures that were measured in alternation.", ratios(results)),
+        (
+            "Latency distributions",
+            "Calls timed one by one, by percentile. The cost of reading the clock is taken off.",
+            grid(headline.filter_map(distribution).collect()),
+        ),
+        (
+            "Sweeps",
+            "Medians against payload, callers or call rate. N is on the horizontal axis, and both axes are logarithmic.",
+            grid(sweeps.iter().map(|(chart, _)| chart.draw()).collect()),
+        ),
+        (
+            "Mitigations",
+            "Each cell has the median, its 95% confidence interval, and the cost over no mitigation.",
+            joined(heat_map::maps(results)),
+        ),
+        (
+            "Beside the papers",
+            "The papers measured on SGX hardware of their own. Their figures are context, not a like-for-like comparison.",
+            published::table(results),
+        ),
+        ("Against the earlier run", "", comparison.map(Comparison::table)),
+        ("All figures", "", joined(groups(results).map(details).collect())),
+    ];
+    let sections: Vec<_> = sections.into_iter().filter_map(|(name, note, body)| Some((name, note, body?))).collect();
+    let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "enclave-calls benchmarks" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { "enclave-calls benchmarks" }
+                p { (setting(&results.machine)) }
+                p.note { "Figures named sgx-sim are from Intel's simulator, whose transitions are not the hardware's." }
+                @for note in &results.notes { p.note { (note) } }
+                nav { @for (name, ..) in &sections { a href={ "#" (anchor(name)) } { (name) } } }
+                @for (name, note, body) in &sections {
+                    h2 id=(anchor(name)) { (name) }
+                    @if !note.is_empty() { p.note { (note) } }
+                    (body)
+                }
+            }
+        }
+    }
+}
+
+fn joined(parts: Vec<Markup>) -> Option<Markup> {
+    (!parts.is_empty()).then(|| html! { @for part in parts { (part) } })
+}
+
+fn grid(charts: Vec<Markup>) -> Option<Markup> {
+    joined(charts).map(|charts| html! { .charts { (charts) } })
+}
+
+fn ratios(results: &Results) -> Option<Markup> {
+    let lines = results.ratios.iter().map(|(id, ratio)| html! { li { code { (id) } b { (format!("{ratio:.2}")) } } });
+    joined(lines.collect()).map(|lines| html! { ul.ratios { (lines) } })
+}
+
+fn distribution(rows: &[Row]) -> Option<Markup> {
+    let sampled = || rows.iter().filter(|row| !row.percentiles.is_empty());
+    let curve = |row: &Row| (row.name.clone(), (1..100).map(f64::from).zip(row.percentiles.clone()).collect());
+    let chart = Chart {
+        title: format!("{}: {}", rows[0].suite, rows[0].group),
+        like: sampled().next()?,
+        ticks: [1, 25, 50, 75, 90, 99].map(|percent| (percent.into(), format!("p{percent}"))).into(),
+        series: sampled().map(curve).collect(),
+    };
+    Some(chart.draw())
+}
+
+fn details(rows: &[Row]) -> Markup {
+    html! {
+        details {
+            summary { (rows[0].suite) ": " (rows[0].group) }
+            .scroll { table {
+                tr { @for heading in ["", "median", "95% interval", "p99", "÷ floor", "switchless"] { th { (heading) } } }
+                @for row in rows {
+                    tr {
+                        td { (row.name) }
+                        td { (shown(row)) }
+                        td { @if let Some([low, high]) = row.interval { (row.show(low)) " – " (row.show(high)) } }
+                        td { @if let Some(&p99) = row.percentiles.last() { (row.show(p99)) } }
+                        td { @if let Some(ratio) = row.over_floor { (format!("{ratio:.2}")) } }
+                        td { @if let Some(share) = row.switchless { (format!("{:.0}%", 100.0 * share)) } }
+                    }
+                }
+            } }
+            @if let Some(chart) = distribution(rows) { .charts { (chart) } }
+        }
+    }
+}
