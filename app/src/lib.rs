@@ -1,3 +1,4 @@
 //! The host halves of the showcase. They use the public API of `enclave-calls` alone.
 
 pub mod digest;
+pub mod inspect;

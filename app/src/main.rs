@@ -17,12 +17,16 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Tool {
     Digest(app::digest::Arguments),
+    Inspect(app::inspect::Arguments),
+    ShareKeys(app::inspect::share::Arguments),
 }
 
 fn main() -> ExitCode {
     let Arguments { choice, tool } = Arguments::parse();
     let outcome = match tool {
         Tool::Digest(arguments) => app::digest::run(&choice, &arguments),
+        Tool::Inspect(arguments) => app::inspect::run(&choice, &arguments),
+        Tool::ShareKeys(arguments) => app::inspect::share::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("app: {error:#}");

@@ -132,6 +132,7 @@ impl Side {
                 break;
             }
             let missing = self.record_length(held)? - held.len();
+            held.reserve_exact(missing);
             held.extend_from_slice(take(bytes, missing));
         }
         Ok(())

@@ -1,0 +1,70 @@
+//! `app share-keys`: the TLS server's end of the key channel.
+
+use std::io::ErrorKind;
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail, Context, Result};
+use inspect_enclave::{Parcel, PURPOSE};
+use noise_channel::{Channel, Initiator, PublicKey, SecretKey};
+
+use super::channel;
+use super::supplies::{Policy, Supplies, FOLLOW_INTERVAL};
+
+/// Follows a key log, and sends its keys and the rules into the enclave of `app inspect --listen`.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where `app inspect` listens, as HOST:PORT.
+    address: String,
+    /// The public key that it printed. Nothing is sent to an end that lacks the secret key.
+    #[arg(long, value_name = "HEX")]
+    enclave_key: PublicKey,
+    /// The TLS server's key log, as SSLKEYLOGFILE names one.
+    #[arg(long, value_name = "FILE")]
+    keylog: PathBuf,
+    #[command(flatten)]
+    policy: Policy,
+}
+
+/// Runs the tool, until the inspector hangs up.
+pub fn run(Arguments { address, enclave_key, keylog, policy }: &Arguments) -> Result<ExitCode> {
+    let mut supplies = Supplies::open(keylog, policy)?;
+    let stream = TcpStream::connect(address).with_context(|| format!("cannot connect to {address:?}"))?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(channel::PATIENCE))?;
+    let mut noise = shake_hands(&stream, enclave_key).with_context(|| {
+        format!("{address:?} did not prove that it has the enclave key, which is new in each run; nothing was sent")
+    })?;
+    let mut send = |parcel: Parcel| {
+        let message = noise.send(&parcel.to_bytes()).map_err(|error| anyhow!("cannot encrypt: {error}"))?;
+        channel::write(&stream, &message).context("the inspector has hung up; see its messages")
+    };
+    supplies.send_backlog(&mut send)?;
+    stream.set_read_timeout(None)?;
+    channel::read(&stream).context("the inspector did not take the rules and keys; see its messages")?;
+    eprintln!("app: the enclave has the rules and the keys so far; following {keylog:?}");
+
+    stream.set_read_timeout(Some(FOLLOW_INTERVAL))?;
+    loop {
+        while let Some(parcel) = supplies.news()? {
+            send(parcel)?;
+        }
+        match channel::read(&stream).map_err(|error| error.kind()) {
+            Err(ErrorKind::WouldBlock) => {}
+            Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => break,
+            Err(kind) => bail!("the connection to the inspector has failed: {kind}"),
+            Ok(_) => bail!("the inspector has sent a message out of turn"),
+        }
+    }
+    eprintln!("app: the inspector has hung up");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The enclave ties its rules to this one channel, so the sender needs no lasting key of its own.
+fn shake_hands(stream: &TcpStream, enclave_key: &PublicKey) -> Result<Channel> {
+    let started = SecretKey::generate().and_then(|ours| Initiator::start(PURPOSE, &ours, enclave_key, &[]));
+    let (initiator, hello) = started.map_err(|error| anyhow!("cannot start a handshake: {error}"))?;
+    channel::write(stream, &hello)?;
+    Ok(initiator.finish(&channel::read(stream)?).map_err(|_| anyhow!("its reply is wrong"))?.0)
+}
