@@ -8,9 +8,11 @@ use crate::{Loss, Segment};
 /// What a held piece costs beside its bytes.
 const PIECE_OVERHEAD: usize = 64;
 
+/// One direction, for a caller that keeps its own table of flows.
+///
 /// Offsets count from the direction's first byte, and do not wrap as sequence numbers do.
 #[derive(Default)]
-pub(crate) struct Half {
+pub struct Half {
     /// The sequence number of offset 0.
     pub origin: Option<u32>,
     delivered: u64,
@@ -23,6 +25,7 @@ pub(crate) struct Half {
     is_broken: bool,
     /// Pieces beyond a hole, by offset. They do not overlap.
     pieces: BTreeMap<u64, Box<[u8]>>,
+    /// The memory of the pieces.
     pub held: usize,
 }
 
@@ -38,7 +41,7 @@ impl Half {
     }
 
     /// Passes on what `segment` makes contiguous. Afterwards it holds at most `room` bytes.
-    pub(crate) fn accept(&mut self, segment: &Segment, room: usize, mut emit: impl FnMut(&[u8])) {
+    pub fn accept(&mut self, segment: &Segment, room: usize, mut emit: impl FnMut(&[u8])) {
         if segment.syn || segment.fin || segment.is_truncated || !segment.payload.is_empty() {
             self.origin.get_or_insert(segment.start());
         }

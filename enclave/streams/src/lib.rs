@@ -16,6 +16,7 @@ mod table;
 use core::fmt;
 use core::net::SocketAddr;
 
+pub use half::Half;
 pub use segment::Segment;
 use serde::{Deserialize, Serialize};
 pub use table::Streams;
