@@ -65,6 +65,15 @@ struct Node {
     dependants: Vec<usize>,
 }
 
+/// The pending jobs of one urgency. Each has the whole limit: a call of a graph may declare tasks, and must not
+/// wait for room that its own graph holds.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    pending: usize,
+    bytes: usize,
+    running: usize,
+}
+
 #[derive(Default)]
 struct State {
     nodes: Vec<Option<Node>>,
@@ -72,8 +81,7 @@ struct State {
     /// By urgency. A job that was taken on demand stays listed until it is reached or swept out.
     ready: [VecDeque<JobId>; 2],
     serial: u64,
-    bytes: usize,
-    running: usize,
+    loads: [Load; 2],
     sleepers: usize,
     closed: bool,
 }
@@ -97,12 +105,10 @@ impl State {
         self.node(id).is_some_and(|node| node.unfinished == 0 && matches!(node.stage, Stage::Waiting(_)))
     }
 
-    fn next_ready(&mut self, least: Urgency) -> Option<JobId> {
-        for urgency in (least as usize..2).rev() {
-            while let Some(id) = self.ready[urgency].pop_front() {
-                if self.can_start(id) {
-                    return Some(id);
-                }
+    fn next_ready(&mut self, urgency: Urgency) -> Option<JobId> {
+        while let Some(id) = self.ready[urgency as usize].pop_front() {
+            if self.can_start(id) {
+                return Some(id);
             }
         }
         None
@@ -119,7 +125,7 @@ impl State {
 }
 
 impl Scheduler {
-    /// A scheduler for at most `limit` pending jobs.
+    /// A scheduler for at most `limit` pending jobs of each urgency.
     pub fn new(limit: usize) -> Self {
         Self { state: Mutex::new(State::default()), ready: AtomicU64::new(0), limit: limit.clamp(1, 1 << 24) }
     }
@@ -130,8 +136,8 @@ impl Scheduler {
         self.ready.load(Relaxed) != 0
     }
 
-    /// Adds a job, or with no body an input. At the limit, this thread first runs or waits for other jobs if
-    /// `may_help` is set.
+    /// Adds a job, or with no body an input. At the limit, this thread first runs or waits for other jobs of
+    /// that urgency if `may_help` is set.
     pub fn add(
         &self,
         threads: &impl Threads,
@@ -143,15 +149,15 @@ impl Scheduler {
         let bytes = NODE_BYTES + body.as_deref().map_or(0, mem::size_of_val) + 3 * 8 * needs.len();
         let mut state = self.state.lock();
         loop {
-            let pending = state.nodes.len() - state.free.len();
+            let Load { pending, bytes: held, running } = state.loads[urgency as usize];
             if state.closed {
                 return Err(TaskError::Ended);
-            } else if pending == 0 || (pending < self.limit && state.bytes + bytes <= self.limit * BYTES_PER_TASK) {
+            } else if pending == 0 || (pending < self.limit && held + bytes <= self.limit * BYTES_PER_TASK) {
                 break;
             }
-            state = match may_help.then(|| state.next_ready(Urgency::Idle)) {
+            state = match may_help.then(|| state.next_ready(urgency)) {
                 Some(Some(id)) => self.run(threads, state, id),
-                Some(None) if state.running > 0 && urgency == Urgency::Idle => self.sleep(threads, state)?,
+                Some(None) if running > 0 => self.sleep(threads, state)?,
                 _ => return Err(TaskError::Full { limit: self.limit }),
             };
         }
@@ -160,7 +166,9 @@ impl Scheduler {
             state.nodes.push(None);
         }
         needs.retain(|&need| state.node(need).map(|node| node.dependants.push(place)).is_some());
-        (state.serial, state.bytes) = (state.serial + 1, state.bytes + bytes);
+        let load = &mut state.loads[urgency as usize];
+        (load.pending, load.bytes) = (load.pending + 1, load.bytes + bytes);
+        state.serial += 1;
         let id = JobId { place, serial: state.serial };
         let (stage, unfinished) = (body.map_or(Stage::Input, Stage::Waiting), needs.len());
         let node = Node { serial: id.serial, stage, urgency, bytes, needs, unfinished, dependants: Vec::new() };
@@ -183,11 +191,21 @@ impl Scheduler {
 
     /// Runs one ready job of at least this urgency, and says whether there was one.
     pub fn run_ready(&self, threads: &impl Threads, least: Urgency) -> bool {
+        self.run_first(threads, &[Urgency::Urgent, Urgency::Idle][..2 - least as usize])
+    }
+
+    /// As [`Scheduler::run_ready`], but never a call of a graph, which could want any lock that this thread holds.
+    pub fn run_task(&self, threads: &impl Threads) -> bool {
+        self.run_first(threads, &[Urgency::Idle])
+    }
+
+    fn run_first(&self, threads: &impl Threads, urgencies: &[Urgency]) -> bool {
         if !self.has_ready() {
             return false;
         }
         let mut state = self.state.lock();
-        state.next_ready(least).map(|id| drop(self.run(threads, state, id))).is_some()
+        let next = urgencies.iter().find_map(|&urgency| state.next_ready(urgency));
+        next.map(|id| drop(self.run(threads, state, id))).is_some()
     }
 
     /// Returns once `target` has finished. This thread runs it, and all that it needs, unless others have begun.
@@ -238,7 +256,7 @@ impl Scheduler {
         let node = state.node(id).expect("the job can start");
         let urgency = node.urgency;
         let Stage::Waiting(body) = mem::replace(&mut node.stage, Stage::Running) else { unreachable!() };
-        state.running += 1;
+        state.loads[urgency as usize].running += 1;
         self.ready.fetch_sub(1, Relaxed);
         drop(state);
         let mut body = Some(body);
@@ -248,7 +266,7 @@ impl Scheduler {
             Urgency::Urgent => once(),
         }
         let mut state = self.state.lock();
-        state.running -= 1;
+        state.loads[urgency as usize].running -= 1;
         self.finish(threads, state, id, true);
         self.state.lock()
     }
@@ -258,7 +276,8 @@ impl Scheduler {
         let mut summons = [0, 0];
         if let Some(node) = state.node(id).is_some().then(|| state.nodes[id.place].take()).flatten() {
             state.free.push(id.place);
-            state.bytes -= node.bytes;
+            let load = &mut state.loads[node.urgency as usize];
+            (load.pending, load.bytes) = (load.pending - 1, load.bytes - node.bytes);
             for place in node.dependants {
                 let dependant = state.nodes[place].as_mut().expect("a job outlasts the jobs that it needs");
                 dependant.unfinished -= 1;
