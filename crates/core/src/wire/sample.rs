@@ -9,11 +9,13 @@ use super::fingerprint::Stop;
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     depth: usize,
+    /// How many enums this value is inside.
+    enums: usize,
 }
 
 impl Sample {
     fn deeper(self) -> Result<Self, Stop> {
-        (self.depth < 32).then_some(Self { depth: self.depth + 1 }).ok_or(Stop)
+        (self.depth < 32).then_some(Self { depth: self.depth + 1, ..self }).ok_or(Stop)
     }
 
     fn repeated(self, left: usize) -> Result<Repeat, Stop> {
@@ -84,9 +86,9 @@ impl<'de> Deserializer<'de> for Sample {
         names: &'static [&str],
         visitor: V,
     ) -> Result<V::Value, Stop> {
-        // A different variant at each depth finds the way out of a recursive enum.
-        let name = names.get(self.depth % names.len().max(1)).ok_or(Stop)?;
-        visitor.visit_enum(Variant { sample: self, name })
+        // A different variant each time round finds the way out of a recursive enum.
+        let name = names.get(self.enums % names.len().max(1)).ok_or(Stop)?;
+        visitor.visit_enum(Variant { sample: Self { enums: self.enums + 1, ..self }, name })
     }
 
     fn is_human_readable(&self) -> bool {
