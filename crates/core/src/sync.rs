@@ -8,10 +8,36 @@ pub use {
 };
 
 #[cfg(loom)]
-pub use loom::sync::{
-    atomic::{fence, AtomicU64},
-    MutexGuard,
-};
+pub use loom::sync::{atomic::fence, MutexGuard};
+
+/// loom's atomic, whose stores are swaps. loom leaves a plain store unordered with another thread's earlier swap,
+/// even one that read an older value, and so finds lost wake-ups that the memory model rules out.
+#[cfg(loom)]
+#[derive(Default)]
+pub struct AtomicU64(loom::sync::atomic::AtomicU64);
+
+#[cfg(loom)]
+impl AtomicU64 {
+    /// Starts with `value`.
+    pub fn new(value: u64) -> Self {
+        Self(value.into())
+    }
+
+    /// Stores `value`, and acquires nothing.
+    #[track_caller]
+    pub fn store(&self, value: u64, order: core::sync::atomic::Ordering) {
+        self.0.swap(value, order);
+    }
+}
+
+#[cfg(loom)]
+impl core::ops::Deref for AtomicU64 {
+    type Target = loom::sync::atomic::AtomicU64;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
 
 /// Every spin here is bounded, so the model need not yield in one.
 #[cfg(loom)]

@@ -85,12 +85,19 @@ impl Region {
     /// A region of the model checker's atomics.
     #[cfg(loom)]
     pub fn modelled(slots: usize) -> Self {
-        fn leak<T: Default>(count: usize) -> &'static [T] {
-            core::iter::repeat_with(T::default).take(count).collect::<alloc::vec::Vec<_>>().leak()
+        use alloc::{sync::Arc, vec::Vec};
+        fn keep<T: Default + Send + Sync>(owner: &mut Vec<Box<dyn Send + Sync>>, count: usize) -> &'static [T] {
+            let words: Arc<[T]> = core::iter::repeat_with(T::default).take(count).collect();
+            owner.push(Box::new(words.clone()));
+            // SAFETY: the region holds `owner`, and lends its parts for no longer than it lives.
+            unsafe { &*Arc::as_ptr(&words) }
         }
-        let control = &leak::<Control>(1)[0];
-        let queues = [0, 1].map(|side| Queue::new(&control.queues[side], leak(slots), leak(slots * WINDOW_WORDS)));
-        Self { control, queues, _owner: Box::new(()) }
+        let mut owner = Vec::new();
+        let control = &keep::<Control>(&mut owner, 1)[0];
+        let queues = [0, 1].map(|side| {
+            Queue::new(&control.queues[side], keep(&mut owner, slots), keep(&mut owner, slots * WINDOW_WORDS))
+        });
+        Self { control, queues, _owner: Box::new(owner) }
     }
 
     /// The words that belong to no slot.
