@@ -19,11 +19,18 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Makes 100 million calls to a jail that is stopped and killed at random. `--help` lists the options.
+    #[command(disable_help_flag = true)]
+    Soak {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench { arguments } => run(cargo("run --release --package benches").arg("--").args(arguments)),
+        Task::Soak { arguments } => run(cargo("run --release --package hostile").arg("--").args(arguments)),
     };
     outcome.map_or_else(
         |error| {

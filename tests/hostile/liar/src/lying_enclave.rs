@@ -1,0 +1,142 @@
+//! A scripted enclave against the host's half of the protocol, on one thread: the enclave moves whenever the host
+//! would wait or wake. The host here is the library's state machines without its threads, so a run can be repeated.
+
+use std::cell::{OnceCell, RefCell};
+
+use enclave_calls::{CallError, Ending, Serves};
+use enclave_calls_core::boundary::{Inbox, Region, Spares, Word};
+use enclave_calls_core::interface::{read_reply, Call};
+use enclave_calls_core::protocol::layout::Direction;
+use enclave_calls_core::protocol::{self, Exchange, Flow, Kind, Leases, Link, Mode, Side, Watch};
+use enclave_calls_core::wire::Message;
+use hostile_enclave::{Mirror, PeerProxy, TargetProxy, Tree};
+
+use crate::arena::{Arena, View};
+use crate::{payload, Liar, MESSAGE_LIMIT};
+
+struct HonestHost {
+    region: Region,
+    spares: Spares,
+    liar: RefCell<Liar>,
+    ending: OnceCell<Ending>,
+}
+
+/// Plays `script`, and returns how many ECALLs got a reply.
+pub fn play(script: &[u8]) -> u32 {
+    let arena = Arena::reused();
+    let [region, lying] = [View::Honest, View::Lying].map(|view| arena.region(view).expect("the arena is a region"));
+    let liar = Liar::new(lying, Direction::Ocall, script).into();
+    let host = HonestHost { region, spares: Spares::default(), liar, ending: OnceCell::new() };
+    let (leases, mut replies) = (Leases::new(host.region.queue(Direction::Ecall)), 0);
+    while host.let_the_enclave_move().is_ok() {
+        let serve = |link: &Link<'_>| protocol::serve(&host, link).is_ok();
+        match host.choose(8) {
+            0..=5 => replies += u32::from(host.call(&leases).is_ok()),
+            6 => host.region.queue(Direction::Ocall).relieve(0, serve),
+            _ => host.region.queue(Direction::Ocall).work(0, serve, |misses| misses < 3),
+        }
+        if let Some(cause) = host.region.control().read_epitaph() {
+            host.end(cause);
+        }
+    }
+    replies
+}
+
+impl HonestHost {
+    fn choose(&self, count: usize) -> usize {
+        self.liar.borrow_mut().script.below(count)
+    }
+
+    fn let_the_enclave_move(&self) -> Result<(), CallError> {
+        let mut liar = self.liar.borrow_mut();
+        if liar.script.is_over() || self.ending.get().is_some() {
+            return Err(self.end(Ending::ShutDown));
+        }
+        liar.step();
+        Ok(())
+    }
+
+    /// An ECALL that the host may give up on, as at a timeout.
+    fn call(&self, leases: &Leases) -> Result<(), CallError> {
+        let (method, arguments) = {
+            let script = &mut self.liar.borrow_mut().script;
+            let method = payload::method(script, Direction::Ecall);
+            (method, payload::request(script, Direction::Ecall, method))
+        };
+        let (request, mut inbox) = (Message::of(&arguments), <Inbox>::default());
+        let lease = leases.take(self.choose(2)).expect("no call is in flight");
+        let link = leases.link(self.region.queue(Direction::Ecall), &lease);
+        link.mode.set(Mode { detached: self.choose(4) == 3, ..Mode::default() });
+        let mut exchange = leases.post(&link, Kind::Offer, method, &request);
+        let outcome = self.see_out(&mut exchange, &link, leases, &request, &mut inbox);
+        leases.note(&link);
+        leases.give_back(lease);
+        outcome.map(|()| decode(method, inbox.bytes()))
+    }
+
+    fn see_out(
+        &self,
+        exchange: &mut Exchange,
+        link: &Link<'_>,
+        leases: &Leases,
+        request: &Message<'_>,
+        inbox: &mut Inbox,
+    ) -> Result<(), CallError> {
+        let mut abandoned = false;
+        while let Flow::Stalled(watch) = exchange.step(self, link, request, inbox)? {
+            if !abandoned && self.choose(16) == 15 {
+                if leases.withdraw(link) {
+                    return Err(enclave_calls::Failure::TimedOut.before_running());
+                }
+                exchange.abandon(self, link);
+                abandoned = true;
+            }
+            self.wait(link, watch)?;
+        }
+        assert!(!abandoned, "an abandoned call delivered a reply");
+        assert_eq!((link.last().kind(), link.last().size()), (Kind::Reply, inbox.bytes().len()));
+        assert!(inbox.bytes().len() <= MESSAGE_LIMIT, "a reply over the limit was delivered");
+        Ok(())
+    }
+}
+
+/// Reads a reply as a proxy would.
+fn decode(method: u16, reply: &[u8]) {
+    if method == payload::number::<TargetProxy>("reverse") {
+        let (mut first, mut second) = ([9; 5], [9; 5]);
+        let read = read_reply::<Result<(), CallError>, 2>(reply, MESSAGE_LIMIT, [&mut first, &mut second]);
+        assert!(read.is_ok() || (first, second) == ([9; 5], [9; 5]), "a refused reply changed a buffer");
+    } else if let Ok(Ok(tree)) = read_reply::<Result<Tree, CallError>, 0>(reply, MESSAGE_LIMIT, []) {
+        tree.assert_valid();
+    }
+}
+
+impl Side for HonestHost {
+    fn region(&self) -> &Region {
+        &self.region
+    }
+
+    fn message_limit(&self) -> usize {
+        MESSAGE_LIMIT
+    }
+
+    fn spares(&self) -> &Spares {
+        &self.spares
+    }
+
+    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+        PeerProxy::dispatch(&Mirror, call)
+    }
+
+    fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Result<(), CallError> {
+        self.let_the_enclave_move()
+    }
+
+    fn wake(&self, _: &Word) {
+        let _ = self.let_the_enclave_move();
+    }
+
+    fn end(&self, cause: Ending) -> CallError {
+        self.ending.get_or_init(|| cause).clone().after_starting()
+    }
+}

@@ -1,0 +1,132 @@
+//! Requests and replies that are valid, or nearly so.
+
+use enclave_calls::{CallError, Ecalls, Failure};
+use enclave_calls_core::graph::{Piece, RETURNED};
+use enclave_calls_core::interface::Interface;
+use enclave_calls_core::protocol::layout::Direction;
+use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::wire::Message;
+use hostile_enclave::{PeerProxy, TargetProxy, Tree};
+use serde::Serialize;
+
+use crate::Script;
+
+/// The ECALLs that have arguments here.
+const ECALLS: [&str; 6] = ["add", "echo", "relay", "inspect", "reverse", "count_in_tasks"];
+
+/// `value` on the wire.
+pub fn encoded(value: &impl Serialize) -> Vec<u8> {
+    let (mut message, mut bytes) = (Message::new(usize::MAX), Vec::new());
+    message.put_copy(value);
+    message.check().and_then(|()| message.append_to(&mut bytes, 0)).expect("the value can be encoded");
+    bytes
+}
+
+/// The number of the method of `I` that has this name.
+pub fn number<I: Interface>(name: &str) -> u16 {
+    I::METHODS.iter().position(|method| method.name == name).expect("the trait has the method") as u16
+}
+
+fn name(direction: Direction, method: u16) -> &'static str {
+    let methods = if direction == Direction::Ecall { TargetProxy::METHODS } else { PeerProxy::METHODS };
+    methods.get(usize::from(method)).map_or("", |method| method.name)
+}
+
+/// A method's number, which now and then is the library's own or nobody's.
+pub fn method(script: &mut Script, direction: Direction) -> u16 {
+    match (script.below(16), direction) {
+        (15, _) => script.pick(&[reserved::HELLO, reserved::PING, 9, 3999, 4000, 0xffc]),
+        (13 | 14, Direction::Ecall) => reserved::GRAPH,
+        (_, Direction::Ecall) => number::<TargetProxy>(script.pick(&ECALLS)),
+        (_, Direction::Ocall) => script.below(PeerProxy::METHODS.len()) as u16,
+    }
+}
+
+/// Some value.
+pub fn tree(script: &mut Script, depth: u32) -> Tree {
+    match script.below(if depth == 0 { 4 } else { 7 }) {
+        0 => Tree::Leaf,
+        1 => Tree::Text(String::from_utf8_lossy(&script.bytes(8)).into_owned()),
+        2 => Tree::Numbers(vec![7; script.below(40)]),
+        3 => Tree::Scalars { flag: script.once_in(2), letter: script.byte().into(), wide: Some(u128::MAX) },
+        4 => Tree::Boxed(Box::new(tree(script, depth - 1))),
+        5 => Tree::List((0..script.below(3)).map(|_| tree(script, depth - 1)).collect()),
+        _ => Tree::Map((0..script.below(3) as u8).map(|key| (key, tree(script, depth - 1))).collect()),
+    }
+}
+
+fn run_of_bytes(script: &mut Script) -> Vec<u8> {
+    vec![script.byte(); script.size()]
+}
+
+/// Valid arguments for `method`.
+pub fn request(script: &mut Script, direction: Direction, method: u16) -> Vec<u8> {
+    match name(direction, method) {
+        "add" => encoded(&(script.word(0), script.word(0))),
+        "echo" | "relay" | "mirror" => encoded(&run_of_bytes(script)),
+        "inspect" => encoded(&(tree(script, 3), "label")),
+        "graft" => encoded(&tree(script, 3)),
+        "reverse" => encoded(&(script.bytes(20), script.pick(&[0u32, 5, 300]))),
+        "fill" => encoded(&(script.size() as u32)),
+        "count_in_tasks" => encoded(&(script.below(12) as u8)),
+        _ if method == reserved::HELLO => encoded(&TargetProxy::fingerprint()),
+        _ if method == reserved::GRAPH => graph(script),
+        _ => Vec::new(),
+    }
+}
+
+/// A result of the type that `method` returns.
+pub fn reply(script: &mut Script, direction: Direction, method: u16) -> Vec<u8> {
+    match name(direction, method) {
+        "add" => encoded(&script.word(0)),
+        "echo" | "mirror" => encoded(&run_of_bytes(script)),
+        "relay" => encoded(&Ok::<_, CallError>(run_of_bytes(script))),
+        "inspect" => encoded(&Ok::<_, CallError>(tree(script, 3))),
+        "graft" => encoded(&tree(script, 3)),
+        "reverse" => encoded(&(Ok::<_, CallError>(()), vec![1u8; 5], vec![1u8; script.pick(&[5, 4])])),
+        "fill" => encoded(&vec![1u8; script.pick(&[0, 5, 300])]),
+        _ => script.bytes(40),
+    }
+}
+
+/// A failure report.
+pub fn report(script: &mut Script) -> Vec<u8> {
+    let text = String::from_utf8_lossy(&script.bytes(8)).into_owned();
+    let reason = if script.once_in(2) { Failure::Encoding(text) } else { Failure::Busy };
+    encoded(&(reason, script.once_in(2)))
+}
+
+/// A graph whose calls take their arguments from bytes and from other calls, not always earlier ones.
+pub fn graph(script: &mut Script) -> Vec<u8> {
+    let mut bytes = vec![script.pick(&[0, 1, 255])];
+    for index in 0..script.below(12) {
+        let method = number::<TargetProxy>(script.pick(&ECALLS));
+        let count = script.pick(&[1, 1, 1, 2, 0]);
+        bytes.extend((method | script.pick(&[RETURNED, 0])).to_le_bytes().into_iter().chain([count]));
+        for _ in 0..count {
+            let node = if script.once_in(32) { index } else { script.below(index.max(1)) };
+            match script.below(if index == 0 { 1 } else { 4 }) {
+                2 => bytes.extend(Piece::Result(node).encode()),
+                3 => bytes.extend(Piece::Ok(node).encode()),
+                _ => {
+                    let arguments = request(script, Direction::Ecall, method);
+                    bytes.extend(Piece::Bytes(arguments.len()).encode());
+                    bytes.extend(arguments);
+                }
+            }
+        }
+    }
+    bytes
+}
+
+/// Changes a byte or a length, cuts the end off, adds to it, or replaces it all.
+pub fn corrupt(script: &mut Script, bytes: &mut Vec<u8>) {
+    let at = script.below(bytes.len().min(255) + 1);
+    match script.below(5) {
+        0 => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte = script.byte()),
+        1 => bytes.iter_mut().skip(at).zip(script.word(0).to_le_bytes()).take(4).for_each(|(byte, new)| *byte = new),
+        2 => bytes.truncate(at),
+        3 => bytes.extend(script.bytes(8)),
+        _ => *bytes = script.bytes(255),
+    }
+}
