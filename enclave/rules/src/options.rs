@@ -54,9 +54,8 @@ impl Options {
             },
             ("sid", _) if self.sid.is_some() => return Err(problem("is given twice")),
             ("sid", _) => self.sid = Some(value.parse().map_err(|_| problem("needs a number below 2^32"))?),
-            // Without its semicolon, one of these would swallow a content, and so widen the rule.
-            _ if DESCRIPTIVE.contains(&keyword) && value.contains("content:") => {
-                return Err(problem("runs into a content; is a ; missing?"))
+            _ if DESCRIPTIVE.contains(&keyword) && has_swallowed(keyword, value) => {
+                return Err(problem("runs into another option; is a ; missing?"))
             }
             _ if DESCRIPTIVE.contains(&keyword) => {}
             ("", "") => {}
@@ -74,6 +73,17 @@ impl Options {
             _ => return Err(Problem::new(keyword, "is not supported; rules can use content, nocase, msg and sid")),
         }
         Ok(())
+    }
+}
+
+/// Without its semicolon, a descriptive option would take in the next one, and so widen the rule.
+fn has_swallowed(keyword: &str, value: &str) -> bool {
+    match keyword {
+        "rem" => !matches!(quoted(value), Ok((_, ""))),
+        "metadata" | "reference" => {
+            value.split_whitespace().skip(1).any(|word| word.contains(':') && !word.contains("://"))
+        }
+        _ => value.contains(char::is_whitespace),
     }
 }
 

@@ -94,11 +94,6 @@ impl<F> Streams<F> {
         }
     }
 
-    /// The sink's state of each open flow.
-    pub fn flows(&mut self) -> impl Iterator<Item = &mut F> {
-        self.open.iter_mut().map(|(_, flow)| &mut flow.state)
-    }
-
     /// Opens a flow, if `segment` is a new SYN or has new data.
     fn begin(&mut self, key: Key, from: usize, segment: &Segment, sink: &mut impl Sink<Flow = F>) -> bool {
         let is_repeat = self.closed.peek(&key).is_some_and(|spans| {
