@@ -15,6 +15,7 @@ const READ_BYTES: u64 = 48 * 1024;
 /// A line is cut here. No line that holds a secret of interest is nearly as long.
 const MOST_LINE_BYTES: usize = 1024;
 const MOST_WARNINGS: u64 = 10;
+const MOST_LEADING_BAD_LINES: u64 = 1000;
 
 pub struct KeyLog {
     path: PathBuf,
@@ -49,15 +50,21 @@ impl KeyLog {
                 self.number += u64::from(*end == b'\n');
             }
         }
+        self.tolerate(MOST_LEADING_BAD_LINES)?;
         Ok((!bytes.is_empty()).then_some(entries))
     }
 
     /// Call it at the first end. Gives the entry of a last line that has no line break, and judges the whole.
     pub fn conclude(&mut self) -> Result<Option<Entry>> {
         let last = self.parse_line();
-        let is_other_file = self.entries == 0 && self.bad_lines > u64::from(!self.line.is_empty());
-        ensure!(!is_other_file, "{:?} is not a key log: none of its lines holds a key", self.path);
-        Ok(last)
+        self.tolerate(u64::from(!self.line.is_empty())).map(|()| last)
+    }
+
+    /// Refuses a file with more than `most` bad lines and no entry so far.
+    fn tolerate(&self, most: u64) -> Result<()> {
+        let Self { path, entries, bad_lines, .. } = self;
+        ensure!(*entries > 0 || *bad_lines <= most, "{path:?} is not a key log: no key is in its first lines");
+        Ok(())
     }
 
     /// Starts over if the file has been replaced or emptied, as when logs are rotated. Call it at an end.

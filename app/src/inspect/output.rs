@@ -9,6 +9,8 @@ use indicatif::ProgressBar;
 use inspect_enclave::{Finding, Reports, Status};
 use rules::Action;
 use serde::Serialize;
+use tls::Fault;
+use tls_parser::TlsCipherSuite;
 
 /// The enclave's handler of findings.
 #[derive(Clone)]
@@ -68,7 +70,7 @@ impl Printer {
             Finding::Flow { ends: [source, destination], bytes, status, sha256 } => {
                 self.totals.directions.fetch_add(1, Relaxed);
                 self.totals.inspected.fetch_add((status == Status::Inspected).into(), Relaxed);
-                let reason = (status != Status::Inspected).then(|| status.to_string());
+                let reason = (status != Status::Inspected).then(|| reason(status));
                 Line::Flow {
                     source,
                     destination,
@@ -99,6 +101,12 @@ impl Printer {
         }
         self.progress.suspend(|| io::stdout().write_all(&text))
     }
+}
+
+/// The enclave knows cipher suites only by number.
+fn reason(status: Status) -> String {
+    let suite = if let Status::Tls(Fault::Suite(id)) = status { TlsCipherSuite::from_id(id) } else { None };
+    suite.map_or_else(|| status.to_string(), |suite| format!("the cipher suite {} is not supported", suite.name))
 }
 
 impl Reports for Printer {

@@ -1,7 +1,7 @@
 //! The host's share of the work: from a capture's bytes to batches of in-order ciphertext.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Read};
+use std::io::{Cursor, ErrorKind, Read};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail, ensure, Context, Result};
@@ -26,6 +26,7 @@ pub trait Source: Read {
 }
 
 impl Source for &[u8] {}
+impl<T: AsRef<[u8]>> Source for Cursor<T> {}
 
 /// Reads `source` to its end, or until `deliver` returns false. A batch has about `batch_bytes`.
 ///

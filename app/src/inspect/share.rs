@@ -1,6 +1,6 @@
 //! `app share-keys`: the TLS server's end of the key channel.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,24 +37,24 @@ pub fn run(Arguments { address, enclave_key, keylog, policy }: &Arguments) -> Re
         format!("{address:?} did not prove that it has the enclave key, which is new in each run; nothing was sent")
     })?;
     let mut send = |parcel: Parcel| {
-        let message = noise.send(&parcel.to_bytes()).map_err(|error| anyhow!("cannot encrypt: {error}"))?;
-        channel::write(&stream, &message).context("the inspector has hung up; see its messages")
+        let message = noise.send(&parcel.to_bytes()).map_err(|error| io::Error::other(error.to_string()))?;
+        channel::write(&stream, &message)
     };
-    supplies.send_backlog(&mut send)?;
+    supplies.send_backlog(|parcel| send(parcel).context("the inspector has hung up; see its messages"))?;
     stream.set_read_timeout(None)?;
     channel::read(&stream).context("the inspector did not take the rules and keys; see its messages")?;
     eprintln!("app: the enclave has the rules and the keys so far; following {keylog:?}");
 
     stream.set_read_timeout(Some(FOLLOW_INTERVAL))?;
     loop {
-        while let Some(parcel) = supplies.news()? {
-            send(parcel)?;
-        }
-        match channel::read(&stream).map_err(|error| error.kind()) {
-            Err(ErrorKind::WouldBlock) => {}
-            Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => break,
+        let outcome = match supplies.news()? {
+            Some(parcel) => send(parcel),
+            None => channel::read(&stream).map(drop),
+        };
+        match outcome.map_err(|error| error.kind()) {
+            Ok(()) | Err(ErrorKind::WouldBlock) => {}
+            Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => break,
             Err(kind) => bail!("the connection to the inspector has failed: {kind}"),
-            Ok(_) => bail!("the inspector has sent a message out of turn"),
         }
     }
     eprintln!("app: the inspector has hung up");

@@ -99,6 +99,9 @@ fn a_stream_that_ends_within_a_record() {
 #[test]
 fn a_capture_that_starts_late_or_has_one_direction() {
     check(["no-handshake"; 2], |session, _| Tcp::new(ends(0), 5).send(&session.wire[session.wire.len() - 4..], 1400));
+    check(["no-handshake"; 2], |mut session, _| {
+        Tcp::new(ends(0), 5).send(session.close().wire.last_chunk::<1>().unwrap(), 1400)
+    });
     check(["no-handshake", "gap"], |session, _| {
         packets(0, &session).into_iter().filter(|packet| packet.ends == ends(0) || packet.header.syn).collect()
     });

@@ -20,10 +20,13 @@ fn check_late_keys(folder: &Folder, inspector: &mut Running) {
     inspector.write(&capture(&[]));
     let suites = [suites::TLS13_AES_256_GCM_SHA384, suites::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256];
     let sessions = (0..).zip(suites.map(Peers::new)).map(|(flow, peers)| {
-        let session = attack(&peers);
+        let mut session = peers.connect();
+        session.say(0, b"an attack").say(1, b"a short reply");
         // A flow that needs no key is reported at once, and so shows that the enclave has had the one before it.
         let marker = Tcp::new(ends(9), flow).carry(&[(0, b"hello".into())], 9);
-        inspector.write(&capture(&[packets(flow, &session), marker].concat())[capture(&[]).len()..]);
+        let both = &capture(&[packets(flow, &session), marker].concat())[capture(&[]).len()..];
+        assert!(both.len() <= 4096, "only an atomic write is sure to make one batch");
+        inspector.write(both);
         inspector.expect("not-tls");
         if flow == 0 {
             let mut log = OpenOptions::new().append(true).open(folder.path("keys")).unwrap();
@@ -33,7 +36,7 @@ fn check_late_keys(folder: &Folder, inspector: &mut Running) {
             fs::rename(folder.path("new"), folder.path("keys")).unwrap();
         }
         inspector.expect("\"sid\":7");
-        inspector.expect("\"bytes\":40000");
+        inspector.expect("\"bytes\":13");
         session
     });
     let sessions = Vec::from_iter(sessions);

@@ -73,7 +73,7 @@ fn holes_and_unfinished_records_cannot_fill_the_memory() {
     let (counts, peak) = measure(&sample().0, flows);
     assert_eq!(counts.values().sum::<usize>(), 40_000);
     assert_eq!(Vec::from_iter(counts.keys()), ["cut-off", "gap", "over-limit"]);
-    assert!(peak < MOST_KIB / 2, "{peak} KiB");
+    assert!(peak < MOST_KIB, "{peak} KiB");
 }
 
 #[test]

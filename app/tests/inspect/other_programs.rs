@@ -45,7 +45,7 @@ fn talk(folder: &Folder, web: &str, mirror: &str) -> usize {
         "--tlsv1.3",
         "--tls13-ciphers TLS_CHACHA20_POLY1305_SHA256",
         "--tls-max 1.2 --ciphers ECDHE-RSA-AES128-GCM-SHA256",
-        "--tls-max 1.2 --ciphers DHE-RSA-CHACHA20-POLY1305",
+        "--tls-max 1.2 --ciphers ECDHE-RSA-CHACHA20-POLY1305",
         "--tls-max 1.2 --ciphers AES256-GCM-SHA384",
     ];
     choices.iter().for_each(|choice| _ = run(folder, &format!("curl -sSk --noproxy * {choice} {page} {page}")));

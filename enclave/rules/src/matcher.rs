@@ -6,6 +6,7 @@ use core::fmt;
 
 use aho_corasick::automaton::{Automaton, StateID};
 use aho_corasick::nfa::contiguous::NFA;
+use aho_corasick::nfa::noncontiguous;
 use aho_corasick::Anchored;
 
 use crate::sieve::Sieve;
@@ -158,8 +159,10 @@ impl Searcher {
     fn new(numbers: &BTreeMap<&Content, u32>, nocase: bool) -> Option<Self> {
         let own = numbers.iter().filter(|(content, _)| content.nocase == nocase);
         let patterns = own.clone().map(|(content, _)| &content.bytes);
-        let mut builder = NFA::builder();
-        let automaton = builder.ascii_case_insensitive(nocase).prefilter(false).build(patterns).ok()?;
+        // The draft's default of three dense levels would take a kilobyte or two for each content.
+        let mut builder = noncontiguous::NFA::builder();
+        let draft = builder.ascii_case_insensitive(nocase).prefilter(false).dense_depth(1).build(patterns).ok()?;
+        let automaton = NFA::builder().build_from_noncontiguous(&draft).ok()?;
         let start = automaton.start_state(Anchored::No).ok()?;
         Some(Self { automaton, start, contents: own.map(|(_, &number)| number).collect() })
     }

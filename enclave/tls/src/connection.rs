@@ -7,8 +7,10 @@ use crate::direction::{Context, Direction, Stop};
 use crate::handshake::{take, Hellos};
 use crate::{Fault, Keys};
 
-/// The most that a direction holds while it waits for a key or for its peer's hello.
-const MOST_HELD_BYTES: usize = 1 << 20;
+/// The most that a direction holds while it waits for a key.
+const MOST_HELD_FOR_KEY: usize = 1 << 20;
+/// And for its peer's hello, which is late only if the capture is reordered.
+const MOST_HELD_FOR_HELLO: usize = 1 << 16;
 /// RFC 5246, section 6.2.3.
 const MOST_BODY_BYTES: usize = (1 << 14) + 2048;
 
@@ -78,6 +80,7 @@ impl Connection {
             Some(fault) => Err(fault),
             None if !own.held.is_empty() => Err(Fault::CutOff),
             None if own.direction.missed_early_data => Err(Fault::EarlyData),
+            None if self.hellos.client.is_none() && (own.has_begun || peer.has_begun) => Err(Fault::NoHandshake),
             // A side that was never seen is not clean if its peer went on without it.
             None if !own.has_begun => peer.fault.or(peer.waiting).map_or(Ok(()), Err),
             None => Ok(()),
@@ -106,9 +109,10 @@ impl Side {
         let (mut held, mut bytes) = (core::mem::take(&mut self.held), bytes);
         let outcome = self.read_held(&mut held, &mut bytes, context, emit);
         let outcome = outcome.and_then(|()| self.read_records(&mut bytes, context, emit));
+        let room = |fault| if fault == Fault::NoKey { MOST_HELD_FOR_KEY } else { MOST_HELD_FOR_HELLO };
         self.waiting = match outcome {
             Ok(()) => None,
-            Err(Stop::Waiting(fault)) if held.len() + bytes.len() <= MOST_HELD_BYTES => Some(fault),
+            Err(Stop::Waiting(fault)) if held.len() + bytes.len() <= room(fault) => Some(fault),
             Err(Stop::Waiting(fault) | Stop::Failed(fault)) => return self.fail(fault),
         };
         held.extend_from_slice(bytes);

@@ -2,13 +2,17 @@
 
 use alloc::vec::Vec;
 
-use tls_parser::{TlsHandshakeType, TlsRecordType};
-
 use crate::cipher::{Cipher, HEADER_BYTES};
-use crate::handshake::{Hellos, Messages};
+use crate::handshake::{Hellos, Messages, CLIENT_HELLO, FINISHED, KEY_UPDATE, SERVER_HELLO};
 use crate::keylog::{Keys, Label, Secret};
 use crate::schedule::Suite;
 use crate::Fault;
+
+const CHANGE_CIPHER_SPEC: u8 = 20;
+const ALERT: u8 = 21;
+const HANDSHAKE: u8 = 22;
+const APPLICATION_DATA: u8 = 23;
+const HEARTBEAT: u8 = 24;
 
 /// Why a record was not taken.
 pub(crate) enum Stop {
@@ -59,30 +63,34 @@ pub(crate) struct Direction {
 impl Direction {
     /// Takes a whole record. If it has to wait, nothing has changed.
     pub(crate) fn read(&mut self, record: &[u8], at: &mut Context, emit: &mut impl FnMut(&[u8])) -> Result<(), Stop> {
-        let outer = TlsRecordType(record[0]);
+        let outer = record[0];
         let is_sealed = match (self.stage, at.hellos.server) {
-            _ if outer == TlsRecordType::ApplicationData => true,
+            // Its hello would have come first, so there is no use in waiting.
+            _ if self.is_client.is_none() && ![HANDSHAKE, ALERT].contains(&outer) => {
+                return Err(Fault::NoHandshake.into())
+            }
+            _ if outer == APPLICATION_DATA => true,
             (Stage::Clear, _) => false,
             // After a HelloRetryRequest and its ChangeCipherSpec, the true ServerHello is still to come.
             (_, None) if self.is_client == Some(false) => false,
             (_, None) => return Err(Stop::Waiting(Fault::NoHandshake)),
             (_, Some((_, suite))) if !suite?.is_tls13 => true,
             (Stage::Changed, _) => false,
-            _ if outer == TlsRecordType::ChangeCipherSpec => return Ok(()),
+            _ if outer == CHANGE_CIPHER_SPEC => return Ok(()),
             _ => return Err(Fault::Malformed.into()),
         };
         let (kind, plain) = match is_sealed {
             true => self.open(record, at.hellos, at.keys, at.scratch)?,
-            false => (outer.0, &record[HEADER_BYTES..]),
+            false => (outer, &record[HEADER_BYTES..]),
         };
-        match TlsRecordType(kind) {
-            TlsRecordType::ApplicationData if plain.is_empty() => {}
-            TlsRecordType::ApplicationData => emit(plain),
-            TlsRecordType::Handshake => self.read_handshake(plain, at.hellos)?,
+        match kind {
+            APPLICATION_DATA if plain.is_empty() => {}
+            APPLICATION_DATA => emit(plain),
+            HANDSHAKE => self.read_handshake(plain, at.hellos)?,
             // Only a TLS 1.2 renegotiation encrypts one.
-            TlsRecordType::ChangeCipherSpec if is_sealed => self.cipher = None,
-            TlsRecordType::ChangeCipherSpec => self.stage = Stage::Changed,
-            TlsRecordType::Alert | TlsRecordType::Heartbeat => {}
+            CHANGE_CIPHER_SPEC if is_sealed => self.cipher = None,
+            CHANGE_CIPHER_SPEC => self.stage = Stage::Changed,
+            ALERT | HEARTBEAT => {}
             _ => return Err(Fault::Malformed.into()),
         }
         Ok(())
@@ -140,22 +148,22 @@ impl Direction {
         }
         let opened = self.cipher.as_mut().and_then(|cipher| cipher.open(record, scratch).ok());
         self.missed_early_data |= opened.is_none();
-        opened.unwrap_or((TlsRecordType::ApplicationData.0, &[]))
+        opened.unwrap_or((APPLICATION_DATA, &[]))
     }
 
     fn read_handshake(&mut self, mut bytes: &[u8], hellos: &mut Hellos) -> Result<(), Fault> {
         while let Some((kind, body)) = self.messages.next(&mut bytes)? {
             match (kind, self.stage) {
-                (TlsHandshakeType::Finished, Stage::Handshake) => (self.stage, self.cipher) = (Stage::Traffic, None),
-                (TlsHandshakeType::KeyUpdate, Stage::Traffic) => {
+                (FINISHED, Stage::Handshake) => (self.stage, self.cipher) = (Stage::Traffic, None),
+                (KEY_UPDATE, Stage::Traffic) => {
                     let (cipher, secret) = self.cipher.take().zip(self.secret).ok_or(Fault::Malformed)?;
                     self.secret = Some(cipher.suite.updated(&secret)?);
                 }
-                (TlsHandshakeType::ClientHello, Stage::Clear | Stage::Changed) => {
+                (CLIENT_HELLO, Stage::Clear | Stage::Changed) => {
                     self.is_client = Some(true);
                     hellos.read_client(&body)?;
                 }
-                (TlsHandshakeType::ServerHello, Stage::Clear | Stage::Changed) => {
+                (SERVER_HELLO, Stage::Clear | Stage::Changed) => {
                     self.is_client = Some(false);
                     hellos.read_server(&body)?;
                 }

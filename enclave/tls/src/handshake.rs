@@ -2,12 +2,16 @@
 
 use alloc::vec::Vec;
 
-use tls_parser::{parse_tls_extensions, parse_tls_handshake_client_hello, parse_tls_handshake_server_hello};
-use tls_parser::{TlsExtension, TlsHandshakeType};
-
 use crate::keylog::Random;
 use crate::schedule::Suite;
 use crate::Fault;
+
+pub(crate) const CLIENT_HELLO: u8 = 1;
+pub(crate) const SERVER_HELLO: u8 = 2;
+pub(crate) const FINISHED: u8 = 20;
+pub(crate) const KEY_UPDATE: u8 = 24;
+const EARLY_DATA: [u8; 2] = [0, 42];
+const SUPPORTED_VERSIONS: [u8; 2] = [0, 43];
 
 const HEADER_BYTES: usize = 4;
 /// The lengths of a hello's own fields allow no more.
@@ -24,17 +28,15 @@ pub(crate) struct Messages {
 
 impl Messages {
     /// Takes from `bytes` up to the end of a message, and returns its type and what was kept of its body.
-    pub(crate) fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<(TlsHandshakeType, Vec<u8>)>, Fault> {
+    pub(crate) fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<(u8, Vec<u8>)>, Fault> {
         self.partial.extend(take(bytes, HEADER_BYTES.saturating_sub(self.partial.len())));
         let Some(&[kind, high, middle, low]) = self.partial.first_chunk() else { return Ok(None) };
-        let (kind, length) = (TlsHandshakeType(kind), u32::from_be_bytes([0, high, middle, low]) as usize);
+        let length = u32::from_be_bytes([0, high, middle, low]) as usize;
         let missing = length + HEADER_BYTES - self.partial.len() - self.skipped as usize;
         let taken = take(bytes, missing);
         match kind {
-            TlsHandshakeType::ClientHello | TlsHandshakeType::ServerHello if length > MOST_HELLO_BYTES => {
-                return Err(Fault::Malformed)
-            }
-            TlsHandshakeType::ClientHello | TlsHandshakeType::ServerHello => self.partial.extend(taken),
+            CLIENT_HELLO | SERVER_HELLO if length > MOST_HELLO_BYTES => return Err(Fault::Malformed),
+            CLIENT_HELLO | SERVER_HELLO => self.partial.extend(taken),
             _ => self.skipped += taken.len() as u32,
         }
         Ok((taken.len() == missing).then(|| (kind, core::mem::take(self).partial.split_off(HEADER_BYTES))))
@@ -61,30 +63,56 @@ pub(crate) struct Hellos {
 }
 
 impl Hellos {
+    /// RFC 8446, section 4.1.2.
     pub(crate) fn read_client(&mut self, body: &[u8]) -> Result<(), Fault> {
-        let (_, hello) = parse_tls_handshake_client_hello(body).map_err(|_| Fault::Malformed)?;
-        self.client = hello.random.try_into().ok();
-        self.offers_early_data |= extensions(hello.ext).any(|each| matches!(each, TlsExtension::EarlyData(_)));
+        let mut fields = Fields(body);
+        let (_version, random) = (fields.array::<2>()?, fields.array()?);
+        let (_session, _suites, _compressions) = (fields.vector::<1>()?, fields.vector::<2>()?, fields.vector::<1>()?);
+        self.offers_early_data |= fields.extension(EARLY_DATA)?.is_some();
+        self.client = Some(random);
         Ok(())
     }
 
+    /// RFC 8446, section 4.1.3.
     pub(crate) fn read_server(&mut self, body: &[u8]) -> Result<(), Fault> {
-        let (_, hello) = parse_tls_handshake_server_hello(body).map_err(|_| Fault::Malformed)?;
-        let chosen = extensions(hello.ext).find_map(|extension| match extension {
-            TlsExtension::SupportedVersions(versions) => versions.first().copied(),
-            _ => None,
-        });
-        let suite = match hello.compression.0 {
-            0 => Suite::new(chosen.unwrap_or(hello.version).0, hello.cipher.0),
+        let mut fields = Fields(body);
+        let (version, random, _session) = (fields.array()?, fields.array()?, fields.vector::<1>()?);
+        let (suite, compression) = (fields.array()?, fields.array()?);
+        let version = fields.extension(SUPPORTED_VERSIONS)?.map_or(Ok(version), |mut chosen| chosen.array())?;
+        let suite = match compression {
+            [0] => Suite::new(u16::from_be_bytes(version), u16::from_be_bytes(suite)),
             _ => Err(Fault::Compressed),
         };
-        if !hello.random.starts_with(&RETRY) {
-            self.server = hello.random.try_into().ok().map(|random| (random, suite));
+        if !random.starts_with(&RETRY) {
+            self.server = Some((random, suite));
         }
         Ok(())
     }
 }
 
-fn extensions(bytes: Option<&[u8]>) -> impl Iterator<Item = TlsExtension<'_>> {
-    bytes.and_then(|bytes| parse_tls_extensions(bytes).ok()).into_iter().flat_map(|(_, extensions)| extensions)
+/// What is left of a hello.
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
+        take(&mut self.0, N).try_into().map_err(|_| Fault::Malformed)
+    }
+
+    /// Bytes that follow their length, which has `N` bytes.
+    fn vector<const N: usize>(&mut self) -> Result<Self, Fault> {
+        let length = self.array::<N>()?.into_iter().fold(0, |length, byte| length << 8 | usize::from(byte));
+        self.0.split_off(..length).map(Self).ok_or(Fault::Malformed)
+    }
+
+    /// Looks through the extensions, which come last and which TLS 1.2 may leave out.
+    fn extension(mut self, wanted: [u8; 2]) -> Result<Option<Self>, Fault> {
+        let mut list = if self.0.is_empty() { self } else { self.vector::<2>()? };
+        while !list.0.is_empty() {
+            let (kind, data) = (list.array()?, list.vector::<2>()?);
+            if kind == wanted {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
 }

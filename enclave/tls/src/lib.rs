@@ -20,7 +20,6 @@ use core::fmt;
 pub use connection::Connection;
 pub use keylog::{BadLine, Entry, Keys};
 use serde::{Deserialize, Serialize};
-use tls_parser::TlsCipherSuite;
 
 /// Why some of a direction's application data was not decrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,10 +71,7 @@ impl fmt::Display for Fault {
             Self::Version(0x300) => f.write_str("SSL 3.0 is not supported"),
             Self::Version(version @ 0x301..=0x302) => write!(f, "TLS 1.{} is not supported", version - 0x301),
             Self::Version(version) => write!(f, "TLS version {version:#06x} is not supported"),
-            Self::Suite(id) => match TlsCipherSuite::from_id(id) {
-                Some(suite) => write!(f, "the cipher suite {} is not supported", suite.name),
-                None => write!(f, "the cipher suite {id:#06x} is not supported"),
-            },
+            Self::Suite(id) => write!(f, "the cipher suite {id:#06x} is not supported"),
             Self::Compressed => f.write_str("TLS compression is not supported"),
             Self::BadTag => f.write_str("a record has a bad tag: it was altered, or the key is wrong"),
             Self::Malformed => f.write_str("a record or handshake message is malformed"),

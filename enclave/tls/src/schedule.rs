@@ -3,7 +3,6 @@
 use hkdf::Hkdf;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use sha2::{Sha256, Sha384};
-use tls_parser::TlsCipherSuite;
 
 use crate::keylog::{Random, Secret};
 use crate::Fault;
@@ -36,10 +35,13 @@ impl Suite {
             0x304 => true,
             _ => return Err(Fault::Version(version)),
         };
-        let algorithm = match TlsCipherSuite::from_id(id).map_or("", |suite| suite.name) {
-            name if name.ends_with("_AES_128_GCM_SHA256") => Algorithm::Aes128Gcm,
-            name if name.ends_with("_AES_256_GCM_SHA384") => Algorithm::Aes256Gcm,
-            name if name.ends_with("_CHACHA20_POLY1305_SHA256") => Algorithm::ChaCha20Poly1305,
+        // The numbers are IANA's. How a suite exchanges keys does not matter here.
+        let algorithm = match id {
+            0x9c | 0x9e | 0xa0 | 0xa2 | 0xa4 | 0xa6 | 0xa8 | 0xaa | 0xac | 0x1301 | 0xc02b | 0xc02d | 0xc02f
+            | 0xc031 | 0xc0b0 | 0xd001 => Algorithm::Aes128Gcm,
+            0x9d | 0x9f | 0xa1 | 0xa3 | 0xa5 | 0xa7 | 0xa9 | 0xab | 0xad | 0x1302 | 0xc02c | 0xc02e | 0xc030
+            | 0xc032 | 0xc0b1 | 0xd002 => Algorithm::Aes256Gcm,
+            0x1303 | 0xcca8..=0xccae => Algorithm::ChaCha20Poly1305,
             _ => return Err(Fault::Suite(id)),
         };
         Ok(Self { is_tls13, algorithm })
@@ -107,5 +109,15 @@ fn prf<H: EagerHash>(secret: &[u8], seed: &[u8], output: &mut [u8]) {
     for chunk in output.chunks_mut(link.len()) {
         chunk.copy_from_slice(&mac(&link, seed).into_bytes()[..chunk.len()]);
         link = mac(&link, &[]).into_bytes();
+    }
+}
+
+#[test]
+fn the_suites_are_those_of_the_registry() {
+    for id in 0..=u16::MAX {
+        let name = tls_parser::TlsCipherSuite::from_id(id).map_or("", |suite| suite.name);
+        let ends = ["_AES_128_GCM_SHA256", "_AES_256_GCM_SHA384", "_CHACHA20_POLY1305_SHA256"];
+        let algorithm = Suite::new(0x303, id).ok().map(|suite| suite.algorithm as usize);
+        assert_eq!(algorithm, ends.iter().position(|end| name.ends_with(end)), "{id:#x} {name}");
     }
 }
