@@ -3,6 +3,7 @@
 
 mod contender;
 mod results;
+mod threads;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

@@ -17,7 +17,9 @@ use crate::harness::Contender;
 
 /// The bytes of one [`Outside::read`].
 pub const READ_BYTES: usize = 1000;
-/// The calls of [`Outside::tick`], which come one at a time.
+/// The part of a request that does not depend on its input.
+pub const STOCKED_MICROS: u32 = 400;
+/// The calls of [`Outside::tick`].
 pub static TICKS: AtomicU64 = AtomicU64::new(0);
 
 struct Handler {
@@ -30,8 +32,12 @@ impl Outside for Handler {
         a.wrapping_add(b)
     }
 
+    fn stocked_rounds(&self) -> u32 {
+        rounds_for(STOCKED_MICROS)
+    }
+
     fn tick(&self) {
-        TICKS.store(TICKS.load(Relaxed) + 1, Relaxed);
+        TICKS.fetch_add(1, Relaxed);
     }
 
     fn read(&self) -> Vec<u8> {
@@ -43,6 +49,18 @@ impl Outside for Handler {
     fn call_back(&self, a: u64, b: u64) -> u64 {
         self.enclave.add(a, b).expect("a nested call")
     }
+}
+
+/// The rounds of [`workloads::work`] that take about this long here.
+pub fn rounds_for(micros: u32) -> u32 {
+    static ROUNDS_A_MILLISECOND: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
+    let measure = |_| {
+        let start = Instant::now();
+        std::hint::black_box(workloads::work(100_000, 0));
+        100.0 / start.elapsed().as_secs_f64()
+    };
+    (ROUNDS_A_MILLISECOND.get_or_init(|| crate::harness::median((0..15).map(measure).collect())) * f64::from(micros)
+        / 1e3) as u32
 }
 
 /// Starts the enclave with the settings that `configure` adds.

@@ -1,12 +1,19 @@
 //! The suites.
 
+mod awaited;
 mod calls;
+mod gaps;
 pub mod host;
+mod intel;
 pub(crate) mod micro;
 pub mod micro_host;
 pub mod papers;
 pub(crate) mod peers;
+mod pools;
+mod routing;
 mod service;
+mod sgx;
+mod wide;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -18,6 +25,12 @@ use crate::harness::Bench;
 pub enum Suite {
     /// Small calls, payloads and the five microbenchmarks, beside their floors.
     Calls,
+    /// Our switchless calls beside Intel's. It needs the SGX SDK.
+    Sgx,
+    /// Routing, many callers, idle cost, pre-execution and graphs.
+    Pools,
+    /// Inputs and conditions that nothing was tuned to.
+    Gaps,
     /// Awaited calls, and the signing service under wrk.
     Async,
     /// The eleven mitigation settings, and SGXJail's experiments.
@@ -32,7 +45,10 @@ impl Suite {
         bench.suite = self.to_possible_value().expect("no suite is hidden").get_name().into();
         match self {
             Self::Calls => micro::run(bench).and_then(|()| calls::run(bench)),
-            Self::Async => service::run(bench),
+            Self::Sgx => sgx::run(bench),
+            Self::Pools => pools::run(bench),
+            Self::Gaps => gaps::run(bench),
+            Self::Async => awaited::run(bench).and_then(|()| service::run(bench)),
             Self::Papers => papers::run(bench),
             Self::Peers => peers::run(bench),
         }

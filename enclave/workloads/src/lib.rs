@@ -13,9 +13,6 @@ use core::hint::black_box;
 use enclave_calls::Stock;
 use serde::{Deserialize, Serialize};
 
-/// Rounds of [`work`] in each value of the stock.
-pub const STOCKED_ROUNDS: u32 = 200_000;
-
 /// A struct of many strings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -39,6 +36,8 @@ pub struct Packet {
 pub trait Outside {
     /// The sum.
     fn host_add(&self, a: u64, b: u64) -> u64;
+    /// Rounds of [`work`] in each value of the stock.
+    fn stocked_rounds(&self) -> u32;
     /// Counts the call.
     fn tick(&self);
     /// Reads 1 KB of a file.
@@ -74,7 +73,7 @@ pub trait Workloads {
     fn work(&self, rounds: u32, bytes: &[u8]) -> u64;
     /// The same, as a second method.
     fn long_work(&self, rounds: u32, bytes: &[u8]) -> u64;
-    /// `work(rounds, input)` plus [`STOCKED_ROUNDS`] of work that does not depend on the input.
+    /// `work(rounds, input)` plus [`Outside::stocked_rounds`] of work that does not depend on the input.
     fn request(&self, rounds: u32, input: u64, stocked: bool) -> u64;
     /// Its argument.
     fn echo_record(&self, value: Record) -> Record;
@@ -118,13 +117,15 @@ pub fn stamp_of(bytes: &[u8]) -> u64 {
 /// The enclave's state.
 pub struct Bench {
     host: OutsideProxy,
+    stocked_rounds: u32,
     stock: Stock<u64>,
 }
 
 impl Bench {
     /// Starts to fill the stock.
     pub fn new(host: OutsideProxy) -> Self {
-        Self { stock: host.tasks().stock(4, || work(STOCKED_ROUNDS, 0)), host }
+        let stocked_rounds = host.stocked_rounds().expect(ANSWERS);
+        Self { stock: host.tasks().stock(4, move || work(stocked_rounds, 0)), stocked_rounds, host }
     }
 }
 
@@ -188,7 +189,7 @@ impl Workloads for Bench {
     }
 
     fn request(&self, rounds: u32, input: u64, stocked: bool) -> u64 {
-        let independent = if stocked { self.stock.take() } else { work(STOCKED_ROUNDS, 0) };
+        let independent = if stocked { self.stock.take() } else { work(self.stocked_rounds, 0) };
         work(rounds, input).wrapping_add(independent)
     }
 

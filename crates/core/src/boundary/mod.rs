@@ -29,6 +29,14 @@ pub fn speculation_fence() {
     unsafe { core::arch::x86_64::_mm_lfence() }
 }
 
+/// Starts to fetch the line of `word` for writing. For a line that has just been read and is about to be answered
+/// in, this saves a second transfer between the cores, which halves a round trip on some processors.
+#[inline(always)]
+pub fn prepare_to_write(word: &Word) {
+    // SAFETY: a prefetch accesses nothing, and processors without this one treat it as a no-op.
+    unsafe { core::arch::asm!("prefetchw [{0}]", in(reg) word, options(nostack, readonly, preserves_flags)) }
+}
+
 /// The smaller of the two, without a branch. After a mispredicted check of a peer's `value`, this still bounds it.
 #[inline(always)]
 pub fn clamp(mut value: usize, most: usize) -> usize {

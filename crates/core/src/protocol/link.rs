@@ -53,6 +53,7 @@ impl Watch<'_> {
     pub fn poll(self, retries: u32) -> bool {
         for _ in 0..retries {
             if self.changed() {
+                boundary::prepare_to_write(self.0);
                 return true;
             }
             pause();

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::layout::{Post, QueueHead, Slot, WINDOW_WORDS};
 use super::{Header, Kind, Link, Mode, Role};
-use crate::boundary::{clamp, Word};
+use crate::boundary::{clamp, prepare_to_write, Word};
 use crate::sync::{pause, AtomicU64};
 
 /// Slots that a worker looks at in one poll, besides the one that it last served.
@@ -68,6 +68,7 @@ impl<'a> Queue<'a> {
         if !wanted(Header(slot.header.load(Relaxed))) {
             return None;
         }
+        prepare_to_write(&slot.header);
         // The ticket comes first. If it then advances from this value, the header read after it is still open.
         // Acquire pairs with the Release of the last claim or withdrawal, and with the one in `Link::start`.
         let ticket = slot.claim.ticket.load(Acquire);

@@ -167,9 +167,11 @@ impl Side for Runtime {
         if self.scheduler.has_ready() && self.is_helping() {
             // The slot is in mid-call, so the task's own OCALLs have to go elsewhere.
             let mode = link.mode.replace(protocol::Mode { detached: true, ..link.mode.get() });
-            self.scheduler.run_ready(self, Urgency::Idle);
+            let has_run = self.scheduler.run_task(self);
             link.mode.set(mode);
-            return Ok(());
+            if has_run {
+                return Ok(());
+            }
         }
         if link.eager.get() && watch.poll(self.retries(&self.region.control().settings.reply_retries)) {
             return Ok(());
@@ -264,6 +266,9 @@ impl Side for Session<'_> {
     #[inline]
     fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
         let program = self.program.filter(|_| !self.runtime.is_poisoned()).ok_or_else(no_such_method)?;
+        // A method whose OCALL was cut off by the end has computed its result from that error.
+        let reply = &mut |result: &Message<'_>| self.runtime.check().and_then(|()| (call.reply)(result));
+        let call = Call { reply, arguments: call.arguments, ..call };
         match call.method {
             reserved::HELLO => program.greet(self.runtime, call),
             reserved::PING => (call.reply)(&Message::new(0)),

@@ -11,7 +11,7 @@ use enclave_calls_core::protocol::{bell, Exchange, Flow, Kind, Lease, Link, Mode
 use enclave_calls_core::trusted::entry;
 use enclave_calls_core::wire::Message;
 
-use super::trip::{timed_out, Pickup};
+use super::trip::{timed_out, Pickup, Trip};
 use crate::inside::{Inside, ENTERING};
 use crate::os::futex;
 use crate::routing::Outcome;
@@ -82,7 +82,7 @@ impl Shared {
                 let exchange = Exchange::start(&link, Kind::Call, call.method, 0, call.request);
                 let outcome = self.carry(inside, &link, exchange, call);
                 drop(permit);
-                self.arrive(&trip, lease, &link);
+                self.finish(&trip, lease, &link, deadline);
                 return outcome;
             }
         }
@@ -109,8 +109,15 @@ impl Shared {
                 return Err(self.interrupted(error, lease, &link, exchange));
             }
         };
-        self.arrive(&trip, lease, &link);
+        self.finish(&trip, lease, &link, deadline);
         outcome
+    }
+
+    #[inline]
+    fn finish(&self, trip: &Trip, lease: Lease, link: &Link<'_>, deadline: Option<Instant>) {
+        if let Some(sample) = self.arrive(trip, lease, link).filter(|_| !trip.choice.fixed && deadline.is_none()) {
+            self.take_turns(&sample, trip.choice.switchless);
+        }
     }
 
     /// An ECALL from an OCALL handler goes to the enclave thread that waits for that handler. It needs no slot and

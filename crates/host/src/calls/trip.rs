@@ -5,7 +5,7 @@ use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::protocol::{bell, Exchange, Header, Kind, Lease, Link, Watch};
 use enclave_calls_core::wire::Message;
 
-use crate::routing::{Choice, Outcome};
+use crate::routing::{Choice, Outcome, Sample};
 use crate::shared::Shared;
 
 /// How a posted call gets a thread.
@@ -64,17 +64,18 @@ impl Shared {
 
     /// Accounts for a call that is over, and frees its slot.
     #[inline]
-    pub fn arrive(&self, trip: &Trip, lease: Lease, link: &Link<'_>) {
+    pub fn arrive(&self, trip: &Trip, lease: Lease, link: &Link<'_>) -> Option<Sample> {
         let outcome = match link.last().has(Header::BY_WORKER) {
             true => Outcome::Switchless,
             false if trip.fell_back => Outcome::FellBack,
             false => Outcome::Ordinary,
         };
-        self.router.record(&trip.choice, link, outcome);
+        let sample = self.router.record(&trip.choice, link, outcome);
         self.vacate(lease, link);
         if outcome != Outcome::Switchless && trip.choice.switchless {
             self.workers.note_cold_call(Direction::Ecall);
         }
+        sample
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Chooses each call's route, and keeps the right number of workers in the right place. `docs/routing.md`
 //! explains the rules.
 
+mod crowd;
 mod placement;
 mod router;
 mod stats;
@@ -9,7 +10,7 @@ mod workers;
 
 pub use router::{Choice, Outcome, Router, Trait};
 pub use stats::{MethodStats, PoolStats, Stats};
-pub use tuner::Reason;
+pub use tuner::{Reason, Sample};
 pub use workers::{default_workers, Workers};
 
 /// Nanoseconds since the first use. Unlike an `Instant`, they fit in an atomic.

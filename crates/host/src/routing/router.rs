@@ -180,9 +180,10 @@ impl Router {
         increment(&self.tally(link, self.entry(direction, method) * LANES_PER_METHOD).outcomes[outcome as usize]);
     }
 
+    /// Counts a call, and returns its sample if it was timed.
     #[inline]
-    pub fn record(&self, choice: &Choice, link: &Link<'_>, outcome: Outcome) {
-        self.account(None, choice, link, outcome, link.turns.get().saturating_add(1));
+    pub fn record(&self, choice: &Choice, link: &Link<'_>, outcome: Outcome) -> Option<Sample> {
+        self.account(None, choice, link, outcome, link.turns.get().saturating_add(1))
     }
 
     #[inline]
@@ -191,16 +192,23 @@ impl Router {
     }
 
     #[inline]
-    fn account(&self, region: Option<&Region>, choice: &Choice, link: &Link<'_>, outcome: Outcome, transitions: u32) {
+    fn account(
+        &self,
+        region: Option<&Region>,
+        choice: &Choice,
+        link: &Link<'_>,
+        outcome: Outcome,
+        transitions: u32,
+    ) -> Option<Sample> {
         let tally = self.tally(link, choice.lane);
         increment(&tally.outcomes[outcome as usize]);
         let calls = increment(&tally.unsampled);
-        if let Some(start) = choice.start {
-            let sample = Sample { start, end: now(), calls, transitions, switchless: outcome == Outcome::Switchless };
-            if self.observe(region, choice.lane, &sample) {
-                tally.unsampled.store(0, Relaxed);
-            }
+        let sample =
+            Sample { start: choice.start?, end: now(), calls, transitions, switchless: outcome == Outcome::Switchless };
+        if self.observe(region, choice.lane, &sample) {
+            tally.unsampled.store(0, Relaxed);
         }
+        Some(sample)
     }
 
     /// No caller waits for a tuner. If it is busy, the next call is sampled instead.

@@ -120,6 +120,8 @@ pub struct Tuner {
     epoch: Epoch,
     /// The latest figures of the ordinary and the switchless route.
     figures: [Figures; 2],
+    /// The chosen route's interval at the last trial.
+    tried_at: f64,
     pause: u64,
     last_trial: u64,
 }
@@ -139,6 +141,7 @@ impl Tuner {
             last_end: 0,
             epoch: Epoch::default(),
             figures: Default::default(),
+            tried_at: 0.0,
             pause: 0,
             last_trial: 0,
         }
@@ -207,17 +210,19 @@ impl Tuner {
             let is_upset = better == self.switchless;
             self.pause = if is_upset { FIRST_PAUSE } else { (self.pause * 4).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
             (self.stage, self.reason, self.last_trial) = (Stage::Settled, Reason::Measured, now);
+            self.tried_at = self.figures[usize::from(better)].interval;
             return self.take(better, now);
         }
         // With callers queueing for a worker, latency is mostly waiting; the interval still bounds the method's time.
         let efficiency = self.efficiency.max(self.transitions * traits.transition as f64 / figures.interval);
+        let has_changed = figures.interval.max(self.tried_at) > 1.4 * figures.interval.min(self.tried_at);
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {
             self.reason = Reason::Sparse;
         } else if efficiency < HOPELESS {
             self.reason = Reason::Long;
             self.take(false, now);
-        } else if rested >= self.pause || (better != self.switchless && rested >= self.pause.min(4 * FIRST_PAUSE)) {
+        } else if rested >= self.pause || ((has_changed || better != self.switchless) && rested >= 4 * FIRST_PAUSE) {
             if self.reason != Reason::Measured {
                 self.reason = if efficiency > EFFICIENT { Reason::Efficient } else { Reason::Long };
             }

@@ -10,6 +10,7 @@ use enclave_calls_core::boundary::Region;
 use enclave_calls_core::protocol::layout::{Direction, MAX_WORKERS};
 use enclave_calls_core::protocol::{bell, Header, Link, Role, Side, Watch};
 
+use super::crowd::Crowd;
 use super::placement::Placement;
 use super::{now, Choice};
 use crate::backend::Settings;
@@ -33,6 +34,7 @@ pub fn default_workers(cores: usize) -> usize {
 pub struct Workers {
     pub placement: Placement,
     pub cores: usize,
+    pub(super) crowd: Crowd,
     /// For each direction, how many workers there are.
     pub counts: [AtomicUsize; 2],
     pickup_retries: AtomicU32,
@@ -69,6 +71,7 @@ impl Workers {
         let workers = Self {
             placement: Placement::new(settings.affinity),
             cores,
+            crowd: Crowd::new(cores.saturating_sub(counts[0]).max(1)),
             counts: counts.map(AtomicUsize::new),
             pickup_retries: AtomicU32::new(settings.caller_retries.unwrap_or(0)),
             explicit_pickup: settings.caller_retries.is_some() || cores == 1,
@@ -103,6 +106,11 @@ impl Workers {
     #[cold]
     pub fn note_cold_call(&self, direction: Direction) {
         self.cold[direction as usize].last_end.store(now(), Relaxed);
+    }
+
+    /// A new caller has the core, so the next fall-back may move the workers at once.
+    pub(super) fn expect_new_caller(&self) {
+        self.cold[0].last_reinforced.store(0, Relaxed);
     }
 
     /// Frees a relief thread that was steered for the call on `link`.
