@@ -34,9 +34,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 
     floors::on_one_core(|| {
         let ordinary = launch(bench.backend, Route::Ordinary)?;
-        let one = host::launch_with(bench.backend, |b| b.route(Route::Ordinary).threads(1))?; // TEMP
-        let contenders =
-            vec![host::add("ECALL, ordinary", &ordinary), floors::futex_round_trip(), host::add("one", &one)];
+        let contenders = vec![host::add("ECALL, ordinary", &ordinary), floors::futex_round_trip()];
         if let Some(rounds) = bench.compare("add(u64, u64), both sides on one core", Pace::BRISK, contenders) {
             bench.ratio("ordinary_vs_futex", rounds.over_floor(0));
         }

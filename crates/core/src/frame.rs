@@ -31,7 +31,7 @@ struct Frame<'a> {
 }
 
 /// Runs `body` with `activity` on top of the chain. `owner` tells the sides and enclaves apart.
-#[inline]
+#[inline(always)]
 pub fn within<R>(owner: usize, activity: Activity<'_>, body: impl FnOnce() -> R) -> R {
     struct Restore(*const ());
     impl Drop for Restore {
@@ -47,7 +47,7 @@ pub fn within<R>(owner: usize, activity: Activity<'_>, body: impl FnOnce() -> R)
 }
 
 /// Shows `visit` the activities of `owner`, innermost first, until it gives an answer.
-#[inline]
+#[inline(always)]
 pub fn find<R>(owner: usize, mut visit: impl FnMut(Activity<'_>) -> Option<R>) -> Option<R> {
     let mut next = top::get();
     // SAFETY: the chain holds only frames of `within` calls that are still running on this thread, and
@@ -62,7 +62,7 @@ pub fn find<R>(owner: usize, mut visit: impl FnMut(Activity<'_>) -> Option<R>) -
 }
 
 /// Runs `body` with the slot and depth of the innermost call that `owner` serves on this thread.
-#[inline]
+#[inline(always)]
 pub fn serving<R>(owner: usize, mut body: impl FnMut(&Link<'_>, u32) -> R) -> Option<R> {
     find(owner, |activity| match activity {
         Activity::Serving { link, depth } => Some(body(link, depth)),

@@ -63,12 +63,20 @@ pub mod outcome {
 }
 
 /// Appends a reply's entry.
-#[inline]
+#[inline(always)]
 pub fn write_entry(target: &mut Vec<u8>, outcome: u8, content: &Message<'_>) -> Result<(), Failure> {
-    target.try_reserve(5 + content.len()).map_err(|_| Failure::NoMemory { size: content.len() as u64 })?;
     let [a, b, c, d] = (content.len() as u32).to_le_bytes();
-    target.extend_from_slice(&[outcome, a, b, c, d]);
-    content.append_to(target, 0)
+    wire::append(target, &[outcome, a, b, c, d])?;
+    content.append_to(target, 0).map_err(|failure| {
+        target.truncate(target.len() - 5);
+        failure
+    })
+}
+
+/// The error for a graph of more than [`MAX_NODES`] calls.
+#[cold]
+pub fn too_many_nodes() -> CallError {
+    Failure::Encoding(alloc::format!("a graph has at most {MAX_NODES} calls")).before_running()
 }
 
 /// The error in a `FAILED` entry.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Inbox;
 use enclave_calls_core::error::{CallError, Failure};
-use enclave_calls_core::graph::{outcome, read_failure, Piece, MAX_NODES, RETURNED};
+use enclave_calls_core::graph::{outcome, read_failure, too_many_nodes, Piece, MAX_NODES, RETURNED};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message, Reader, WireError};
 use serde::de::DeserializeOwned;
@@ -32,9 +32,10 @@ pub struct Graph<I> {
     bytes: Vec<u8>,
     /// Where each node starts, and whether it was kept.
     nodes: Vec<(u32, bool)>,
-    /// The start of the last piece, if that is of bytes and can grow.
-    open_piece: Option<usize>,
     problem: Option<Failure>,
+    last_method: Option<u16>,
+    /// The longest that one of its methods is expected to take, if all are known.
+    longest_time: Option<Duration>,
 }
 
 /// A call in a [`Graph`], whose result is a `T`.
@@ -59,10 +60,10 @@ pub struct Results {
 impl<I> Graph<I> {
     pub(crate) fn new(enclave: Enclave<I>) -> Self {
         static GRAPHS: AtomicU32 = AtomicU32::new(0);
-        let mut bytes = Vec::with_capacity(1000);
+        let mut bytes = Vec::with_capacity(1024);
         bytes.push(0);
         let (id, nodes) = (GRAPHS.fetch_add(1, Relaxed), Vec::with_capacity(64));
-        Self { enclave, id, bytes, nodes, open_piece: None, problem: None }
+        Self { enclave, id, bytes, nodes, problem: None, last_method: None, longest_time: Some(Duration::ZERO) }
     }
 
     /// Has the result of `node` returned even though it feeds another call.
@@ -74,7 +75,8 @@ impl<I> Graph<I> {
     }
 
     /// Runs the calls, and waits for all of them. A call that fails fails those that depend on it, and no others.
-    /// The error here is for the graph as a whole: its request and its results each have to fit the message limit.
+    /// The error here is for the graph as a whole: its request has to fit the message limit, and so do all its
+    /// results together, those that stay inside included.
     pub fn run(&mut self) -> Result<Results, CallError> {
         let (mut inbox, start) = (Inbox::default(), self.seal()?);
         self.enclave.call(reserved::GRAPH, &self.request(), &mut inbox)?;
@@ -89,15 +91,17 @@ impl<I> Graph<I> {
         if let Some(problem) = self.problem.clone() {
             return Err(problem.before_running());
         }
-        let shared = self.enclave.shared()?;
-        let expected =
-            self.methods().try_fold(Duration::ZERO, |sum, method| Some(sum + shared.router.graph_time(method)?));
+        if self.nodes.len() > MAX_NODES {
+            return Err(too_many_nodes());
+        }
+        let is_tiny = self.longest_time.is_some_and(|time| time < WORTH_SHARING / 50);
         let is_short =
-            expected.is_some_and(|time| time < WORTH_SHARING || time / (self.nodes.len() as u32) < WORTH_SHARING / 50);
-        let helpers = if is_short { 0 } else { shared.workers.cores.min(self.nodes.len()).saturating_sub(1) };
-        drop(shared);
+            is_tiny || self.longest_time.is_some_and(|time| time * (self.nodes.len() as u32) < WORTH_SHARING);
+        let helpers =
+            if is_short { 0 } else { self.enclave.shared()?.workers.cores.min(self.nodes.len()).saturating_sub(1) };
         self.bytes[0] = helpers.min(255) as u8;
-        Ok(Some(Instant::now()))
+        // Reading the clock would cost a graph of tiny calls a tenth of its time.
+        Ok((!is_tiny || self.id.is_multiple_of(16)).then(Instant::now))
     }
 
     fn methods(&self) -> impl Iterator<Item = u16> + '_ {
@@ -135,74 +139,91 @@ impl<I> Graph<I> {
     }
 
     /// Where `node` starts, if it is of this graph.
-    #[inline]
+    #[inline(always)]
     fn find<T>(&mut self, node: Node<T>) -> Option<usize> {
         let found = self.nodes.get(node.index as usize).filter(|_| node.graph == self.id);
+        let found = found.map(|&(start, _)| start as usize);
         if found.is_none() {
-            self.problem.get_or_insert(Failure::NotReturned);
+            self.fail(Failure::NotReturned);
         }
-        found.map(|&(start, _)| start as usize)
+        found
+    }
+
+    /// Starts a call. It is put together on the stack, which for a few scalars compiles to a few stores.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn begin(&mut self, method: u16) -> Draft {
+        if self.last_method != Some(method) {
+            self.note_method(method);
+        }
+        let mut bytes = Message::new(self.enclave.message_limit());
+        bytes.put_copy(&(method | RETURNED, 0u8));
+        Draft { bytes, pieces: 0, open_piece: None }
     }
 
     #[doc(hidden)]
-    #[inline]
-    pub fn begin<T>(&mut self, method: u16) -> Node<T> {
-        let node = Node { graph: self.id, index: self.nodes.len() as u32, content_of_ok: false, result: PhantomData };
-        if self.nodes.len() == MAX_NODES {
-            self.problem.get_or_insert(Failure::Encoding(format!("a graph has at most {MAX_NODES} calls")));
+    #[inline(always)]
+    pub fn finish<T>(&mut self, draft: &mut Draft) -> Node<T> {
+        let (index, start) = (self.nodes.len() as u32, self.bytes.len());
+        draft.bytes.patch(2, &[draft.pieces]);
+        // Past the limit the graph is refused, so it need not grow.
+        let fits = start <= self.enclave.message_limit();
+        match draft.bytes.check().and_then(|()| if fits { draft.bytes.append_to(&mut self.bytes, 0) } else { Ok(()) }) {
+            Ok(()) if fits => self.nodes.push((start as u32, false)),
+            Ok(()) => self.fail(Failure::TooLarge { size: start as u64, limit: self.enclave.message_limit() as u64 }),
+            Err(problem) => self.fail(problem),
         }
-        if self.problem.is_none() {
-            self.nodes.push((self.bytes.len() as u32, false));
-            let [low, high] = (method | RETURNED).to_le_bytes();
-            self.bytes.extend_from_slice(&[low, high, 0]);
-            self.open_piece = None;
-        }
-        node
+        Node { graph: self.id, index, content_of_ok: false, result: PhantomData }
     }
 
-    #[inline]
-    fn add_piece(&mut self, piece: Piece) {
-        let Some(&(start, _)) = self.nodes.last() else { return };
-        self.bytes[start as usize + 2] += 1;
-        self.bytes.extend_from_slice(&piece.encode());
+    fn note_method(&mut self, method: u16) {
+        self.last_method = Some(method);
+        let time = self.enclave.shared().ok().and_then(|shared| shared.router.graph_time(method));
+        self.longest_time = self.longest_time.zip(time).map(|(longest, time)| longest.max(time));
     }
 
-    #[inline]
-    fn add_value<T: Serialize + ?Sized>(&mut self, value: &T) {
-        let limit = self.enclave.message_limit();
-        let mut message = Message::new(limit);
-        message.put(value);
-        let size = self.bytes.len() + 4 + message.len();
-        let fits = if size > limit {
-            Err(Failure::TooLarge { size: size as u64, limit: limit as u64 })
-        } else {
-            message.check()
-        };
-        if let Err(problem) = fits {
-            self.problem.get_or_insert(problem);
-        }
-        if self.problem.is_some() {
-            return;
-        }
-        let piece = self.open_piece.unwrap_or_else(|| {
-            self.add_piece(Piece::Bytes(0));
-            self.bytes.len() - 4
-        });
-        self.problem = message.append_to(&mut self.bytes, 0).err();
-        let head = Piece::Bytes(self.bytes.len() - piece - 4).encode();
-        self.bytes[piece..piece + 4].copy_from_slice(&head);
-        self.open_piece = Some(piece);
+    #[cold]
+    fn fail(&mut self, problem: Failure) {
+        self.problem.get_or_insert(problem);
     }
 
-    #[inline]
-    fn add_result<T>(&mut self, node: Node<T>) {
-        let Some(start) = self.find(node).filter(|_| self.problem.is_none()) else { return };
+    #[inline(always)]
+    fn add_result<T>(&mut self, draft: &mut Draft, node: Node<T>) {
         let index = node.index as usize;
-        if !self.nodes[index].1 {
+        if let Some(start) = self.find(node).filter(|_| !self.nodes[index].1) {
             self.bytes[start + 1] &= !RETURNED.to_le_bytes()[1];
         }
-        self.add_piece(if node.content_of_ok { Piece::Ok(index) } else { Piece::Result(index) });
-        self.open_piece = None;
+        draft.add_piece(if node.content_of_ok { Piece::Ok(index) } else { Piece::Result(index) });
+        draft.open_piece = None;
+    }
+}
+
+/// A call that is being added to a graph.
+#[doc(hidden)]
+pub struct Draft {
+    bytes: Message<'static>,
+    pieces: u8,
+    /// The start of the last piece, if that is of bytes and can grow.
+    open_piece: Option<usize>,
+}
+
+impl Draft {
+    #[inline(always)]
+    fn add_piece(&mut self, piece: Piece) -> usize {
+        self.pieces += 1;
+        self.bytes.write(&piece.encode());
+        self.bytes.position() - 4
+    }
+
+    #[inline(always)]
+    fn add_value<T: Serialize + ?Sized>(&mut self, value: &T) {
+        let piece = match self.open_piece {
+            Some(piece) => piece,
+            None => self.add_piece(Piece::Bytes(0)),
+        };
+        self.bytes.put_copy(value);
+        self.bytes.patch(piece, &Piece::Bytes(self.bytes.position() - piece - 4).encode());
+        self.open_piece = Some(piece);
     }
 }
 
@@ -224,7 +245,7 @@ impl<T> Copy for Node<T> {}
 
 impl Results {
     /// The result of one call, or why it has none.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: DeserializeOwned>(&self, node: Node<T>) -> Result<T, CallError> {
         let entry = self.entries.get(node.index as usize).filter(|_| node.graph == self.graph);
         match entry.map(|(kind, range)| (*kind, &self.reply[range.start as usize..range.end as usize])) {
@@ -238,42 +259,42 @@ impl Results {
 /// An argument of type `T` in a [`Graph`]: a `T`, or a [`Node`] that gives one.
 pub trait Input<T> {
     #[doc(hidden)]
-    fn add_to<I>(self, graph: &mut Graph<I>);
+    fn add_to<I>(self, graph: &mut Graph<I>, draft: &mut Draft);
 }
 
 /// An argument of type `&T` in a [`Graph`]: a reference, or a [`Node`] that gives the `Owned` form.
 pub trait InputRef<T: ?Sized, Owned> {
     #[doc(hidden)]
-    fn add_to<I>(self, graph: &mut Graph<I>);
+    fn add_to<I>(self, graph: &mut Graph<I>, draft: &mut Draft);
 }
 
 impl<T: Serialize> Input<T> for T {
-    #[inline]
-    fn add_to<I>(self, graph: &mut Graph<I>) {
-        graph.add_value(&self);
+    #[inline(always)]
+    fn add_to<I>(self, _: &mut Graph<I>, draft: &mut Draft) {
+        draft.add_value(&self);
     }
 }
 
 impl<T: Serialize + ?Sized, Owned, Lender: Borrow<T> + ?Sized> InputRef<T, Owned> for &Lender {
-    #[inline]
-    fn add_to<I>(self, graph: &mut Graph<I>) {
-        graph.add_value::<T>(Lender::borrow(self));
+    #[inline(always)]
+    fn add_to<I>(self, _: &mut Graph<I>, draft: &mut Draft) {
+        draft.add_value::<T>(Lender::borrow(self));
     }
 }
 
 macro_rules! results_as_inputs {
     ($($source:ident: $this:ident => $node:expr;)*) => {$(
         impl<T> Input<T> for $source<T> {
-            #[inline]
-            fn add_to<I>($this, graph: &mut Graph<I>) {
-                graph.add_result($node);
+            #[inline(always)]
+            fn add_to<I>($this, graph: &mut Graph<I>, draft: &mut Draft) {
+                graph.add_result(draft, $node);
             }
         }
 
         impl<T: ?Sized, Owned> InputRef<T, Owned> for $source<Owned> {
-            #[inline]
-            fn add_to<I>($this, graph: &mut Graph<I>) {
-                graph.add_result($node);
+            #[inline(always)]
+            fn add_to<I>($this, graph: &mut Graph<I>, draft: &mut Draft) {
+                graph.add_result(draft, $node);
             }
         }
     )*};

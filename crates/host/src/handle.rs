@@ -56,7 +56,7 @@ impl<I> Enclave<I> {
         Self { grip, options: Options::default(), message_limit, interface: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn shared(&self) -> Result<Cow<'_, Arc<Shared>>, CallError> {
         match &self.grip {
             Grip::Owning(owner) => Ok(Cow::Borrowed(&owner.0)),
@@ -108,13 +108,13 @@ impl<I> Enclave<I> {
     }
 
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Result<(), CallError> {
         self.shared()?.call(&self.options, method, request, inbox)
     }
 
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn recycle<const N: usize>(&self, inbox: &mut Inbox<N>) {
         if let Grip::Owning(owner) = &self.grip {
             inbox.recycle(&owner.0.spares);

@@ -78,7 +78,7 @@ fn direction_of(role: Role) -> Direction {
 
 impl Shared {
     /// Has the window of `link` given back once it falls idle.
-    #[inline]
+    #[inline(always)]
     pub fn note_window(&self, link: &Link<'_>) {
         if link.windowed.get() {
             let state = &self.keeper.windows[link.role() as usize][link.index];
@@ -105,11 +105,12 @@ impl Shared {
     pub fn keep(&self) {
         let control = self.region.control();
         let next_trim = std::cell::Cell::new(None::<Instant>);
+        let mut rung = Vec::new();
         let handle = || {
             if let Some(cause) = control.read_epitaph() {
                 self.end_with(cause);
             }
-            self.wake_rung_futures();
+            self.wake_rung_futures(&mut rung);
             self.see_orphans_out();
             let now = Instant::now();
             if next_trim.get().is_some_and(|due| due <= now) {
@@ -126,13 +127,14 @@ impl Shared {
         bell::serve_events(&control.completions, handle, sleep);
     }
 
-    fn wake_rung_futures(&self) {
+    /// `rung` is only kept for its memory.
+    fn wake_rung_futures(&self, rung: &mut Vec<Waker>) {
         let is_rung = |(role, index, _): &mut (Role, usize, Waker)| {
             let slot = &self.region.queue(direction_of(*role)).slots()[*index];
             slot.waits.bells[*role as usize].load(Relaxed) != bell::AWAITED
         };
-        let rung: Vec<_> = lock(&self.keeper.parked).extract_if(.., is_rung).collect();
-        rung.into_iter().for_each(|(_, _, waker)| waker.wake());
+        rung.extend(lock(&self.keeper.parked).extract_if(.., is_rung).map(|(_, _, waker)| waker));
+        rung.drain(..).for_each(Waker::wake);
     }
 
     fn see_orphans_out(&self) {

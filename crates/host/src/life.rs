@@ -27,21 +27,27 @@ impl Shared {
     }
 
     /// Fails once new calls are refused.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&self) -> Result<(), CallError> {
         if self.closed.load(SeqCst) {
-            return Err(self.ending.get().cloned().unwrap_or(Ending::ShutDown).after_starting().never_ran());
+            return Err(self.error_of_the_end().never_ran());
         }
         Ok(())
     }
 
     /// Fails once running calls will get no reply.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Result<(), CallError> {
-        if self.is_forked() {
-            return Err(Ending::Forked.after_starting());
+        if self.is_forked() || self.ending.get().is_some() {
+            return Err(self.error_of_the_end());
         }
-        self.ending.get().map_or(Ok(()), |cause| Err(cause.clone().after_starting()))
+        Ok(())
+    }
+
+    #[cold]
+    fn error_of_the_end(&self) -> CallError {
+        let cause = if self.is_forked() { Some(Ending::Forked) } else { self.ending.get().cloned() };
+        cause.unwrap_or(Ending::ShutDown).after_starting()
     }
 
     /// Ends all calls, and returns the cause that came first.

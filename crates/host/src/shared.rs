@@ -74,6 +74,11 @@ impl Side for Shared {
     }
 
     #[inline]
+    fn check(&self) -> Result<(), CallError> {
+        Shared::check(self)
+    }
+
+    #[inline]
     fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
         self.wait_until(link, watch, None)
     }

@@ -169,16 +169,16 @@ fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -
             quote!(::enclave_calls::Input<#declared>)
         }
     };
-    let (bounds, node) = (arguments.iter().map(bound), Ident::new("node", Span::mixed_site()));
+    let (bounds, draft) = (arguments.iter().map(bound), Ident::new("draft", Span::mixed_site()));
     quote! {
         #(#docs)*
         ///
         /// Adds this call to the graph.
         #[inline]
         pub fn #name<'__lent>(&mut self, #(#names: impl #bounds),*) -> ::enclave_calls::Node<#result> {
-            let #node = self.0.begin(#number);
-            #(#names.add_to(&mut self.0);)*
-            #node
+            let mut #draft = self.0.begin(#number);
+            #(#names.add_to(&mut self.0, &mut #draft);)*
+            self.0.finish(&mut #draft)
         }
     }
 }

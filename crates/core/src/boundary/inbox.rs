@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 use core::mem::{self, MaybeUninit};
+use core::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_queue::ArrayQueue;
 
-use super::{read_words, Word};
+use super::{clamp, read_words, Word};
 use crate::error::Failure;
 
 const LINE_WORDS: usize = 8;
@@ -33,7 +34,7 @@ impl<const NEAR: usize> Default for Inbox<NEAR> {
 
 impl<const NEAR: usize> Inbox<NEAR> {
     /// Forgets the last message, and makes room for one of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, len: usize, spares: &Spares) -> Result<(), Failure> {
         self.recycle(spares);
         if len > NEAR * 8 {
@@ -44,7 +45,7 @@ impl<const NEAR: usize> Inbox<NEAR> {
     }
 
     /// Forgets the message, and offers its heap storage for reuse.
-    #[inline]
+    #[inline(always)]
     pub fn recycle(&mut self, spares: &Spares) {
         (self.len, self.filled) = (0, 0);
         if self.far.capacity() != 0 {
@@ -52,24 +53,36 @@ impl<const NEAR: usize> Inbox<NEAR> {
         }
     }
 
+    /// Takes a whole message of `len` bytes from the start of `source`, if it fits there and in place. Copying all
+    /// of `source` is faster than a loop, and no access depends on the peer's length.
+    #[inline(always)]
+    pub fn take_short<const WORDS: usize>(&mut self, source: &[Word; WORDS], len: usize) -> bool {
+        if WORDS > NEAR || len > WORDS * 8 || self.far.capacity() != 0 {
+            return false;
+        }
+        self.near.iter_mut().zip(source).for_each(|(private, shared)| _ = private.write(shared.load(Relaxed)));
+        (self.len, self.filled) = (clamp(len, WORDS * 8), WORDS);
+        true
+    }
+
     /// Copies in the next words of the message.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, source: &[Word]) {
-        assert!(source.len() <= self.len.div_ceil(8) - self.filled, "a copy stays within its message");
+        assert!(self.filled + source.len() <= self.len.div_ceil(8), "a copy stays within its message");
         // SAFETY: the storage holds `len` rounded up to words, and the assertion keeps the copy inside that.
         unsafe { read_words(source, self.start().add(self.filled)) };
         self.filled += source.len();
     }
 
     /// The bytes copied so far.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the first `filled` words are initialised and private.
         unsafe { core::slice::from_raw_parts_mut(self.start().cast(), self.len.min(self.filled * 8)) }
     }
 
     /// Starts on a cache line, as the window does, which makes the copy a quarter faster.
-    #[inline]
+    #[inline(always)]
     fn start(&mut self) -> *mut u64 {
         if self.far.capacity() == 0 {
             return self.near.as_mut_ptr().cast();

@@ -8,11 +8,13 @@
 #![allow(unsafe_code)]
 
 mod inbox;
+mod outbox;
 mod region;
 
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use inbox::{Inbox, Spares};
+pub use outbox::Outbox;
 pub use region::{Geometry, Region};
 
 /// Eight bytes that the other side can change at any moment.
@@ -29,8 +31,8 @@ pub fn speculation_fence() {
     unsafe { core::arch::x86_64::_mm_lfence() }
 }
 
-/// Starts to fetch the line of `word` for writing. For a line that has just been read and is about to be answered
-/// in, this saves a second transfer between the cores, which halves a round trip on some processors.
+/// Starts to fetch the line of `word` for writing. A poller that will answer in the same line then needs
+/// one transfer between the cores, not one to read and another to write, which halves a round trip.
 #[inline(always)]
 pub fn prepare_to_write(word: &Word) {
     // SAFETY: a prefetch accesses nothing, and processors without this one treat it as a no-op.
@@ -83,7 +85,7 @@ pub fn write_parts<'a>(mut target: &[Word], parts: impl Iterator<Item = &'a [u8]
 }
 
 /// Writes the whole words of `source` at the start of `target`.
-#[inline]
+#[inline(always)]
 pub fn write_words(target: &[Word], source: &[u8]) {
     let target = &target[..source.len() / 8];
     #[cfg(not(loom))]

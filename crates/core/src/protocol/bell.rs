@@ -79,6 +79,25 @@ pub fn serve_events(events: &Word, mut handle: impl FnMut() -> bool, mut sleep: 
     }
 }
 
+/// Runs `wake` as a thread that one caller may count on instead of waking another. A caller that is woken often
+/// runs at once, and calls again before its waker is back in its loop.
+pub fn while_returning(returning: &Word, wake: impl FnOnce()) {
+    returning.fetch_add(1, Relaxed);
+    wake();
+    take_returning(returning);
+}
+
+/// Takes one from the count, if it is not zero.
+pub fn take_returning(returning: &Word) -> bool {
+    // The caller's Release pairs with the returning thread's Acquire, which then sees the posted call. A peer that
+    // keeps changing the word gains nothing but a lost wake-up of its own, so the attempts are bounded.
+    let take = |_| match returning.load(Acquire) {
+        0 => Some(false),
+        count => returning.compare_exchange(count, count - 1, AcqRel, Acquire).ok().map(|_| true),
+    };
+    (0..1 << 16).find_map(take).unwrap_or(false)
+}
+
 /// A worker's bell while it works. Any bit but this one asks it to look again.
 const WORKING: u64 = 1;
 /// Calls are coming.

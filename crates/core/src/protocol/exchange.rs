@@ -19,6 +19,8 @@ pub struct Exchange {
     incoming: Option<Incoming>,
     backlog: Option<Box<Backlog>>,
     abandoned: bool,
+    /// The request has just gone out, so a look at the slot would only disturb the other end.
+    just_sent: bool,
 }
 
 /// A message that is being received.
@@ -37,10 +39,18 @@ pub struct Backlog {
 
 impl Exchange {
     /// Announces a checked request.
-    #[inline]
+    #[inline(always)]
     pub fn start(link: &Link<'_>, kind: Kind, method: u16, tag: u64, request: &Message<'_>) -> Self {
         let sent = link.start(kind, method, tag, request);
-        Self { method, sent, unsent: sent < request.len(), incoming: None, backlog: None, abandoned: false }
+        Self {
+            method,
+            sent,
+            unsent: sent < request.len(),
+            incoming: None,
+            backlog: None,
+            abandoned: false,
+            just_sent: true,
+        }
     }
 
     /// Whether part of the request has yet to be sent, in which case the method has not started.
@@ -54,13 +64,34 @@ impl Exchange {
         if core::mem::take(&mut self.unsent) {
             link.abort(side);
         }
-        self.abandoned = true;
+        (self.abandoned, self.just_sent) = (true, false);
     }
 
     /// Sends more of the request, serves a call that the other end makes meanwhile, or takes in the reply.
     /// When this is done, `inbox` holds the result. After a failure, the slot is ready for another call.
-    #[inline]
+    #[inline(always)]
     pub fn step<'a, const N: usize>(
+        &mut self,
+        side: &impl Side,
+        link: &Link<'a>,
+        request: &Message<'_>,
+        inbox: &mut Inbox<N>,
+    ) -> Result<Flow<'a>, CallError> {
+        if !self.unsent && core::mem::take(&mut self.just_sent) {
+            return Ok(Flow::Stalled(link.watch()));
+        }
+        if !self.unsent
+            && self.incoming.is_none()
+            && self.backlog.is_none()
+            && link.take_short_reply(self.method, inbox)
+        {
+            return Ok(Flow::Done);
+        }
+        self.step_in_general(side, link, request, inbox)
+    }
+
+    #[inline(never)]
+    fn step_in_general<'a, const N: usize>(
         &mut self,
         side: &impl Side,
         link: &Link<'a>,
@@ -72,6 +103,9 @@ impl Exchange {
                 return Ok(Flow::Stalled(watch));
             }
         }
+        if core::mem::take(&mut self.just_sent) {
+            return Ok(Flow::Stalled(link.watch()));
+        }
         let incoming = match &mut self.incoming {
             Some(incoming) => incoming,
             None => {
@@ -79,6 +113,9 @@ impl Exchange {
                 match header.kind() {
                     Kind::Reply | Kind::Failure if header.method() == self.method => {}
                     Kind::Reply | Kind::Failure => return Err(side.end(Ending::Protocol(Violation::WrongMethod))),
+                    Kind::Call if !link.mode.get().detached && link.take_short(inbox) => {
+                        return self.answer(side, link, request, Ok(inbox.bytes()));
+                    }
                     Kind::Call if !link.mode.get().detached => {}
                     _ => return Err(side.end(Ending::Protocol(Violation::UnexpectedKind))),
                 }
@@ -96,19 +133,29 @@ impl Exchange {
         match link.last().kind() {
             Kind::Reply => received.map(|()| Flow::Done).map_err(Failure::after_starting),
             Kind::Failure => Err(received.map_or_else(Failure::after_starting, |()| read_report(side, inbox.bytes()))),
-            _ => {
-                link.turns.set(link.turns.get().saturating_add(1));
-                self.backlog = answer(side, link, received.map(|()| inbox.bytes()))?;
-                self.push(side, link, request).map(|flow| match flow {
-                    Flow::Done => Flow::Stalled(link.watch()),
-                    stalled => stalled,
-                })
-            }
+            _ => self.answer(side, link, request, received.map(|()| inbox.bytes())),
         }
     }
 
+    #[inline(always)]
+    fn answer<'a>(
+        &mut self,
+        side: &impl Side,
+        link: &Link<'a>,
+        request: &Message<'_>,
+        arguments: Result<&mut [u8], Failure>,
+    ) -> Result<Flow<'a>, CallError> {
+        self.backlog = answer(side, link, arguments)?;
+        link.ring(side);
+        link.turns.set(link.turns.get().saturating_add(1));
+        self.push(side, link, request).map(|flow| match flow {
+            Flow::Done => Flow::Stalled(link.watch()),
+            stalled => stalled,
+        })
+    }
+
     /// Steps and waits until the call is over.
-    #[inline]
+    #[inline(always)]
     pub fn finish<const N: usize>(
         &mut self,
         side: &impl Side,
@@ -171,7 +218,7 @@ impl Incoming {
         link.pull(side, self.refusal.is_none().then_some(inbox), &mut self.read)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, link: &Link<'_>) -> Result<(), Failure> {
         match self.refusal.take() {
             Some(refusal) => Err(*refusal),
@@ -198,17 +245,18 @@ pub fn report(error: &CallError) -> Message<'static> {
 }
 
 /// The callee's part of a call whose header `link` has accepted. It fails only when the enclave has ended.
-#[inline]
+#[inline(always)]
 pub fn serve(side: &impl Side, link: &Link<'_>) -> Result<(), CallError> {
     let mut inbox: Inbox = Inbox::default();
-    let received = receive(side, link, &mut inbox)?;
+    let received = if link.take_short(&mut inbox) { Ok(()) } else { receive(side, link, &mut inbox)? };
     answer(side, link, received.map(|()| inbox.bytes()))?;
     inbox.recycle(side.spares());
+    link.ring_and_return(side);
     Ok(())
 }
 
 /// Waits for the whole of the message whose header `link` has accepted. The inner error is for the caller.
-#[inline]
+#[inline(never)]
 pub fn receive<const N: usize>(
     side: &impl Side,
     link: &Link<'_>,
@@ -222,7 +270,8 @@ pub fn receive<const N: usize>(
 }
 
 /// Runs the method that `link` last accepted, and sends its result or the reason why there is none.
-#[inline]
+/// The other end has yet to be rung.
+#[inline(always)]
 pub fn answer(
     side: &impl Side,
     link: &Link<'_>,
@@ -232,6 +281,8 @@ pub fn answer(
     let mut backlog = None;
     let mode = link.mode.get();
     let mut reply = |result: &Message<'_>| {
+        // A method whose own call was cut off by the end has computed its result from that error.
+        side.check()?;
         send(side, link, Kind::Reply, method, result, &mut backlog)?;
         // The turn has passed, so a call from the result's destructor must not use this slot.
         link.mode.set(Mode { detached: true, ..mode });
@@ -249,12 +300,23 @@ pub fn answer(
     match outcome {
         Ok(()) => {}
         Err(ended @ CallError::Ended { .. }) => return Err(ended),
-        Err(failed) => send(side, link, Kind::Failure, method, &report(&failed), &mut backlog)?,
+        Err(failed) => send_failure(side, link, method, &failed, &mut backlog)?,
     }
     Ok(backlog)
 }
 
-#[inline]
+#[cold]
+fn send_failure(
+    side: &impl Side,
+    link: &Link<'_>,
+    method: u16,
+    error: &CallError,
+    backlog: &mut Option<Box<Backlog>>,
+) -> Result<(), CallError> {
+    send(side, link, Kind::Failure, method, &report(error), backlog)
+}
+
+#[inline(always)]
 fn send(
     side: &impl Side,
     link: &Link<'_>,
@@ -266,12 +328,12 @@ fn send(
     message.check().map_err(Failure::after_starting)?;
     let sent = link.start(kind, method, 0, message);
     if sent == message.len() {
-        link.ring(side);
         return Ok(());
     }
     send_rest(side, link, message, sent).map(|rest| *backlog = rest)
 }
 
+#[inline(never)]
 fn send_rest(
     side: &impl Side,
     link: &Link<'_>,

@@ -56,6 +56,13 @@ impl Header {
         self.0.wrapping_sub(last.0 >> Self::TURN_SHIFT << Self::TURN_SHIFT) >> Self::TURN_SHIFT == 1
     }
 
+    /// Whether this is the turn after `last`, and a reply from `method`.
+    #[inline(always)]
+    pub fn is_reply_after(self, last: Self, method: u16) -> bool {
+        const TURN_KIND_METHOD: u64 = u64::MAX << Header::TURN_SHIFT | 0x7fff << 32;
+        self.0 & TURN_KIND_METHOD == last.next(Kind::Reply, method, 0, 0).0
+    }
+
     /// Bytes of payload.
     #[inline]
     pub fn size(self) -> usize {

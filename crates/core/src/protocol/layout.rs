@@ -135,12 +135,24 @@ pub struct QueueHead {
     pub reach: Word,
     /// How many workers are polling.
     pub polling: Word,
+    /// Pauses between sending a message and the first poll for its answer.
+    pub hush: Word,
     /// Not zero while a caller waits for a thread that a worker holds.
     pub make_room: Word,
     /// The events that relief threads sleep on.
     pub relief: Apart<Word>,
+    /// Relief threads that are about to look at the slots anyway.
+    pub returning: Apart<Word>,
     /// The threads.
     pub posts: Array<Post, { MAX_WORKERS + MAX_THREADS }>,
+}
+
+impl QueueHead {
+    /// The bounded value of [`QueueHead::hush`].
+    #[inline]
+    pub fn hush(&self) -> u32 {
+        self.hush.load(Relaxed).min(64) as u32
+    }
 }
 
 /// The host's choices. They affect speed and limits, never results.

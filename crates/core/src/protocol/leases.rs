@@ -41,7 +41,7 @@ impl Leases {
     }
 
     /// Takes slot `index` if it is free.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, index: usize) -> Option<Lease> {
         let taken = &self.0.get(index)?.taken;
         // Acquires from `give_back`. SeqCst orders it before the holder's check for a shutdown.
@@ -54,7 +54,7 @@ impl Leases {
     }
 
     /// Frees a slot. Whatever the caller reads next is ordered after this.
-    #[inline]
+    #[inline(always)]
     pub fn give_back(&self, lease: Lease) {
         self.0[lease.index].taken.swap(0, SeqCst);
     }
@@ -66,7 +66,7 @@ impl Leases {
     }
 
     /// The caller's end of a leased slot.
-    #[inline]
+    #[inline(always)]
     pub fn link<'a>(&self, queue: &Queue<'a>, lease: &Lease) -> Link<'a> {
         if queue.head.reach.load(Relaxed) <= lease.index as u64 {
             queue.head.reach.fetch_max(lease.index as u64 + 1, Relaxed);
@@ -75,13 +75,13 @@ impl Leases {
     }
 
     /// Remembers where the conversation on `link` has got to, for the next [`Leases::link`].
-    #[inline]
+    #[inline(always)]
     pub fn note(&self, link: &Link<'_>) {
         self.0[link.index].last.store(link.last().0, Relaxed);
     }
 
     /// Starts a call that a serving thread has to claim.
-    #[inline]
+    #[inline(always)]
     pub fn post(&self, link: &Link<'_>, kind: Kind, method: u16, request: &Message<'_>) -> Exchange {
         let record = &self.0[link.index].ticket;
         let ticket = record.load(Relaxed) + 1;

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{Slot, INLINE_WORDS, WINDOW_WORDS};
+use super::layout::{QueueHead, Slot, INLINE_WORDS, WINDOW_WORDS};
 use super::{bell, Header, Kind, Side};
 use crate::boundary::{self, Inbox, Word};
 use crate::error::{CallError, Ending, Violation};
@@ -14,6 +14,9 @@ const INLINE_BYTES: usize = INLINE_WORDS * 8;
 const WINDOW_BYTES: usize = WINDOW_WORDS * 8;
 /// The receiver starts on one chunk while the sender writes the next.
 const CHUNK_BYTES: usize = if cfg!(loom) { 8 } else { 8 * 1024 };
+/// For so many polls after its own message, a thread asks for the line exclusively. Later, a saving of one
+/// transfer no longer matters, and other threads may be polling the same line.
+pub const GREEDY_POLLS: u32 = 64;
 /// In place of the bytes written: the sender has given up.
 const ABORTED: u64 = u64::MAX;
 
@@ -49,11 +52,13 @@ impl Watch<'_> {
     }
 
     /// Polls at most `retries` times, and says whether the other end has moved.
-    #[inline]
+    #[inline(always)]
     pub fn poll(self, retries: u32) -> bool {
-        for _ in 0..retries {
-            if self.changed() {
+        for poll in 0..retries {
+            if poll < GREEDY_POLLS {
                 boundary::prepare_to_write(self.0);
+            }
+            if self.changed() {
                 return true;
             }
             pause();
@@ -74,6 +79,7 @@ pub enum Flow<'a> {
 pub struct Link<'a> {
     slot: &'a Slot,
     window: &'a [Word],
+    pub(super) head: &'a QueueHead,
     role: Role,
     /// The last header sent or accepted.
     last: Cell<Header>,
@@ -90,12 +96,19 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    #[inline]
-    pub(super) fn new(slot: &'a Slot, window: &'a [Word], index: usize, role: Role, last: Header) -> Self {
+    #[inline(always)]
+    pub(super) fn new(
+        head: &'a QueueHead,
+        slot: &'a Slot,
+        window: &'a [Word],
+        index: usize,
+        role: Role,
+        last: Header,
+    ) -> Self {
         let callee_with = |flag| role == Role::Callee && last.has(flag);
         let mode = Cell::new(Mode { detached: callee_with(Header::DETACHED), ..Mode::default() });
         let (eager, windowed) = (Cell::new(callee_with(Header::EAGER)), Cell::new(false));
-        Self { slot, window, role, last: Cell::new(last), index, mode, eager, windowed, turns: Cell::new(0) }
+        Self { head, slot, window, role, last: Cell::new(last), index, mode, eager, windowed, turns: Cell::new(0) }
     }
 
     /// The last header sent or accepted.
@@ -122,9 +135,26 @@ impl<'a> Link<'a> {
     }
 
     /// Wakes the other end, if it sleeps.
-    #[inline]
+    #[inline(always)]
     pub fn ring(&self, side: &impl Side) {
         bell::ring(side, &self.slot.waits.bells[1 - self.role as usize]);
+    }
+
+    /// [`Link::ring`] after a call's last message, by a thread that will look for another call next.
+    #[inline(always)]
+    pub fn ring_and_return(&self, side: &impl Side) {
+        let mode = self.mode.get();
+        if mode.by_worker || mode.direct {
+            return self.ring(side);
+        }
+        bell::while_returning(&self.head.returning, || self.ring(side));
+    }
+
+    /// Leaves the slot's line alone for about as long as the other end needs to answer. A poll in that time would
+    /// take the line away just before the answer is written to it.
+    #[inline(always)]
+    pub fn hush(&self) {
+        (0..self.head.hush()).for_each(|_| pause());
     }
 
     /// Watches for the next message.
@@ -134,7 +164,7 @@ impl<'a> Link<'a> {
     }
 
     /// Announces a checked message, and returns how many of its bytes are out. [`Link::push`] sends the rest.
-    #[inline]
+    #[inline(always)]
     pub fn start(&self, kind: Kind, method: u16, tag: u64, message: &Message<'_>) -> usize {
         let (mode, len) = (self.mode.get(), message.len());
         let flag = |set: bool, flag: u64| if set { flag } else { 0 };
@@ -154,6 +184,7 @@ impl<'a> Link<'a> {
         sent
     }
 
+    #[inline(never)]
     fn start_window(&self, message: &Message<'_>) -> usize {
         let first = message.len().min(CHUNK_BYTES);
         self.windowed.set(true);
@@ -210,13 +241,38 @@ impl<'a> Link<'a> {
         if header == self.last() {
             return Ok(None);
         }
-        if !header.follows(self.last.replace(header)) {
+        if !header.follows(self.last()) {
             return Err(side.end(Ending::Protocol(Violation::OutOfTurn)));
         }
+        self.set_accepted(header);
+        Ok(Some(header))
+    }
+
+    /// Accepts and copies the next message in one step, if it is the reply to `method` and fits in the slot's line.
+    #[inline(always)]
+    pub fn take_short_reply<const N: usize>(&self, method: u16, inbox: &mut Inbox<N>) -> bool {
+        // Acquire pairs with the Release in `start`.
+        let header = Header(self.slot.header.load(Acquire));
+        let is_taken =
+            header.is_reply_after(self.last(), method) && inbox.take_short(&self.slot.inline.0, header.size());
+        if is_taken {
+            self.set_accepted(header);
+        }
+        is_taken
+    }
+
+    /// Copies the last accepted message in one step, if it fits in the slot's line.
+    #[inline(always)]
+    pub fn take_short<const N: usize>(&self, inbox: &mut Inbox<N>) -> bool {
+        inbox.take_short(&self.slot.inline.0, self.last().size())
+    }
+
+    #[inline(always)]
+    fn set_accepted(&self, header: Header) {
+        self.last.set(header);
         if self.role == Role::Callee {
             self.eager.set(header.has(Header::EAGER));
         }
-        Ok(Some(header))
     }
 
     /// Copies what has arrived of the last accepted message into `inbox`, or skips it if there is none.

@@ -40,6 +40,9 @@ pub trait Side {
     /// Runs a method.
     fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError>;
 
+    /// Fails once the enclave has ended.
+    fn check(&self) -> Result<(), CallError>;
+
     /// Returns when the watched word may have changed, or fails once the enclave has ended.
     fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError>;
 

@@ -3,7 +3,8 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::layout::{Post, QueueHead, Slot, WINDOW_WORDS};
-use super::{Header, Kind, Link, Mode, Role};
+use super::link::GREEDY_POLLS;
+use super::{bell, Header, Kind, Link, Mode, Role, Side};
 use crate::boundary::{clamp, prepare_to_write, Word};
 use crate::sync::{pause, AtomicU64};
 
@@ -41,9 +42,16 @@ impl<'a> Queue<'a> {
     }
 
     /// One end of slot `index`, where `last` is the latest header.
-    #[inline]
+    #[inline(always)]
     pub fn link(&self, index: usize, role: Role, last: Header) -> Link<'a> {
-        Link::new(&self.slots[index], &self.windows[index * WINDOW_WORDS..][..WINDOW_WORDS], index, role, last)
+        Link::new(
+            self.head,
+            &self.slots[index],
+            &self.windows[index * WINDOW_WORDS..][..WINDOW_WORDS],
+            index,
+            role,
+            last,
+        )
     }
 
     /// The callee's end of a call that its caller has carried over. `index` comes from the caller.
@@ -57,7 +65,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Takes the call in slot `index`, if there is one and no other thread gets it first.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&self, index: usize, claim: Claim, thread: usize) -> Option<Link<'a>> {
         let slot = &self.slots[index];
         let wanted = |header: Header| match header.kind() {
@@ -68,7 +76,6 @@ impl<'a> Queue<'a> {
         if !wanted(Header(slot.header.load(Relaxed))) {
             return None;
         }
-        prepare_to_write(&slot.header);
         // The ticket comes first. If it then advances from this value, the header read after it is still open.
         // Acquire pairs with the Release of the last claim or withdrawal, and with the one in `Link::start`.
         let ticket = slot.claim.ticket.load(Acquire);
@@ -88,6 +95,13 @@ impl<'a> Queue<'a> {
     pub fn post(&self, thread: usize) -> &'a Post {
         let posts = &self.head.posts.0;
         &posts[clamp(thread, posts.len() - 1)]
+    }
+
+    /// Gets a relief thread to look at the slots, after a call has been posted.
+    pub fn call_relief(&self, side: &impl Side) {
+        if !bell::take_returning(&self.head.returning) {
+            bell::announce(side, &self.head.relief);
+        }
     }
 
     /// A relief thread's turn: serves waiting calls until there are none, or `serve` returns false.
@@ -119,15 +133,20 @@ impl<'a> Queue<'a> {
         self.head.polling.fetch_add(1, Relaxed);
         state.store(Post::SPINNING, Relaxed);
         while self.head.make_room.load(Relaxed) == 0 {
+            // See `Link::hush`. Other slots can be served meanwhile.
+            let is_hushed = misses < self.head.hush();
+            if !is_hushed && misses < GREEDY_POLLS {
+                prepare_to_write(&self.slots[latest].header);
+            }
             let (reach, mut found) = (self.reach(), None);
             for _ in 0..SWEEP.min(reach - 1) {
                 cursor = if cursor + 1 < reach { cursor + 1 } else { 0 };
-                found = self.claim(cursor, Claim::Offers, thread);
+                found = (cursor != latest).then(|| self.claim(cursor, Claim::Offers, thread)).flatten();
                 if found.is_some() {
                     break;
                 }
             }
-            let Some(link) = found.or_else(|| self.claim(latest, Claim::Offers, thread)) else {
+            let Some(link) = found.or_else(|| (!is_hushed).then(|| self.claim(latest, Claim::Offers, thread))?) else {
                 misses = misses.saturating_add(1);
                 if !idle(misses) {
                     break;

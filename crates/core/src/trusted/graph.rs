@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::mem::size_of;
+use core::mem::{size_of, size_of_val};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -12,74 +12,78 @@ use spin::Once;
 use super::runtime::{Program, Runtime};
 use crate::boundary::clamp;
 use crate::error::{CallError, Ending, Failure};
-use crate::graph::{outcome, write_entry, Piece, MAX_NODES, RETURNED};
-use crate::interface::{undecoded, Call};
+use crate::graph::{outcome, too_many_nodes, write_entry, Piece, MAX_NODES, RETURNED};
+use crate::interface::Call;
 use crate::protocol::report;
 use crate::tasks::{JobId, TaskError, Threads, Urgency};
-use crate::wire::{Message, Reader, WireError, OK_TAG};
+use crate::wire::{append, Message, OK_TAG};
 
 /// A node that has been checked to be whole, and to need only earlier nodes.
 #[derive(Clone, Copy)]
 struct Node<'a> {
     head: u16,
-    count: u8,
     pieces: &'a [u8],
 }
 
+/// Takes a piece, with its bytes if it has any, off the front of `rest`.
+#[inline(always)]
+fn next_piece<'a>(rest: &mut &'a [u8]) -> Option<(Piece, &'a [u8])> {
+    let (word, after) = (u32::from_le_bytes(rest.get(..4)?.try_into().ok()?), &rest[4..]);
+    let len = word as usize;
+    // A branch here, rather than a select, lets the processor run ahead to the next piece.
+    if len <= Piece::MOST {
+        let (bytes, after) = (len <= after.len()).then(|| after.split_at(clamp(len, after.len())))?;
+        *rest = after;
+        return Some((Piece::Bytes(len), bytes));
+    }
+    *rest = after;
+    Some((Piece::decode(word), &[]))
+}
+
 impl<'a> Node<'a> {
-    #[inline]
-    fn read(reader: &mut Reader<'a>, index: usize) -> Result<Self, WireError> {
-        let (head, count) = (reader.value()?, reader.value()?);
-        let pieces = reader.rest();
+    /// Takes node number `index` off the front of `rest`.
+    #[inline(always)]
+    fn read(rest: &mut &'a [u8], index: usize) -> Option<Self> {
+        let [low, high, count, ref pieces @ ..] = **rest else { return None };
+        *rest = pieces;
         for _ in 0..count {
-            match Piece::decode(reader.value()?) {
-                Piece::Bytes(len) => drop(reader.take(len)?),
-                Piece::Result(node) | Piece::Ok(node) if node < index => {}
-                _ => return Err(Failure::Encoding("a call of a graph needs a later one".into()).into()),
+            if matches!(next_piece(rest)?.0, Piece::Result(need) | Piece::Ok(need) if need >= index) {
+                return None;
             }
         }
-        Ok(Self { head, count, pieces: &pieces[..pieces.len() - reader.rest().len()] })
-    }
-
-    /// Each piece, with its bytes if it has any.
-    #[inline]
-    fn pieces(self) -> impl Iterator<Item = (Piece, &'a [u8])> {
-        let mut reader = Reader::new(self.pieces, 0);
-        (0..self.count).map_while(move |_| match Piece::decode(reader.value().ok()?) {
-            piece @ Piece::Bytes(len) => Some((piece, reader.take(len).ok()?)),
-            piece => Some((piece, &[][..])),
-        })
+        Some(Self { head: u16::from_le_bytes([low, high]), pieces: &pieces[..pieces.len() - rest.len()] })
     }
 
     /// Joins the arguments. `entry_of` gives the reply entry of an earlier node.
-    #[inline]
+    #[inline(always)]
     fn gather<'e>(
-        self,
+        mut self,
         joined: &mut Vec<u8>,
         limit: usize,
         entry_of: impl Fn(usize) -> &'e [u8],
     ) -> Result<(), Failure> {
         joined.clear();
-        for (piece, bytes) in self.pieces() {
-            let result_of = |node| entry_of(node).strip_prefix(&[outcome::VALUE]).map(|entry| &entry[4..]);
+        while let Some((piece, bytes)) = next_piece(&mut self.pieces) {
             let part = match piece {
                 Piece::Bytes(_) => Some(bytes),
-                Piece::Result(node) => result_of(node),
-                Piece::Ok(node) => result_of(node).and_then(|result| result.strip_prefix(OK_TAG)),
+                Piece::Result(node) | Piece::Ok(node) => match entry_of(node) {
+                    [outcome::VALUE, _, _, _, _, result @ ..] if matches!(piece, Piece::Result(_)) => Some(result),
+                    [outcome::VALUE, _, _, _, _, result @ ..] => result.strip_prefix(OK_TAG),
+                    _ => None,
+                },
             };
-            let part = part.ok_or(Failure::Dependency)?;
+            let Some(part) = part else { return Err(Failure::Dependency) };
             let size = (joined.len() + part.len()) as u64;
             if size > limit as u64 {
                 return Err(Failure::TooLarge { size, limit: limit as u64 });
             }
-            joined.try_reserve(part.len()).map_err(|_| Failure::NoMemory { size })?;
-            joined.extend_from_slice(part);
+            append(joined, part)?;
         }
         Ok(())
     }
 
     /// Runs the call and appends its entry. `charge` adds a result's size to the graph's, and returns the sum.
-    #[inline]
+    #[inline(always)]
     fn run(
         self,
         program: &Program,
@@ -102,7 +106,7 @@ impl<'a> Node<'a> {
     }
 
     /// Appends to the reply what the host may see of this node's entry.
-    #[inline]
+    #[inline(always)]
     fn publish(self, entry: &[u8], reply: &mut Message<'_>) {
         if self.head & RETURNED != 0 || entry.first() != Some(&outcome::VALUE) {
             reply.write(entry);
@@ -113,23 +117,25 @@ impl<'a> Node<'a> {
 }
 
 /// The whole graph is checked before any call runs.
+#[inline(never)]
 pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Result<(), CallError> {
-    let mut reader = Reader::new(call.arguments, 0);
-    let helpers: u8 = reader.value().map_err(undecoded)?;
-    let (nodes, mut count) = (reader.rest(), 0);
-    while !reader.is_empty() {
-        Node::read(&mut reader, count).map_err(undecoded)?;
-        count += 1;
+    let unsound = || Failure::Encoding("a call of a graph is cut short, or needs a later one".into()).before_running();
+    let (&helpers, mut rest) = call.arguments.split_first().ok_or_else(unsound)?;
+    let mut nodes = reserved((rest.len() / 16).min(1024)).map_err(Failure::before_running)?;
+    while !rest.is_empty() {
+        if nodes.len() == MAX_NODES {
+            return Err(too_many_nodes());
+        }
+        let node = Node::read(&mut rest, nodes.len()).ok_or_else(unsound)?;
+        nodes
+            .try_reserve(1)
+            .map_err(|_| Failure::NoMemory { size: size_of_val(&nodes[..]) as u64 }.before_running())?;
+        nodes.push(node);
     }
-    if count > MAX_NODES {
-        return Err(Failure::TooLarge { size: count as u64, limit: MAX_NODES as u64 }.before_running());
-    }
-    let mut reader = Reader::new(nodes, 0);
-    let nodes = (0..count).map_while(|index| Node::read(&mut reader, index).ok());
     let mut reply = Message::new(call.limit);
     match helpers {
-        0 => in_order(program, nodes, count, call.limit, &mut reply).map_err(Failure::after_starting)?,
-        _ => in_parallel(runtime, program, nodes, count, helpers, call.limit, &mut reply)?,
+        0 => in_order(program, &nodes, call.limit, &mut reply).map_err(Failure::after_starting)?,
+        _ => in_parallel(runtime, program, &nodes, helpers, call.limit, &mut reply)?,
     }
     (call.reply)(&reply)
 }
@@ -140,17 +146,12 @@ fn reserved<T>(count: usize) -> Result<Vec<T>, Failure> {
 }
 
 /// For calls so short that handing one to another thread would cost more than running it.
-fn in_order<'a>(
-    program: &Program,
-    nodes: impl Iterator<Item = Node<'a>>,
-    count: usize,
-    limit: usize,
-    reply: &mut Message<'_>,
-) -> Result<(), Failure> {
-    let (mut entries, mut joined) = (reserved::<u8>(16 * count)?, Vec::new());
+fn in_order(program: &Program, nodes: &[Node<'_>], limit: usize, reply: &mut Message<'_>) -> Result<(), Failure> {
+    let count = nodes.len();
+    let (mut entries, mut joined) = (reserved::<u8>(16 * count)?, reserved::<u8>(64)?);
     let mut starts = reserved::<usize>(count + 1)?;
     starts.push(0);
-    for (index, node) in nodes.enumerate() {
+    for (index, &node) in nodes.iter().enumerate() {
         let entry_of = |node| {
             let node = clamp(node, index.saturating_sub(1));
             &entries[starts[node]..starts[node + 1]]
@@ -170,15 +171,16 @@ struct Shared {
     size: AtomicUsize,
 }
 
-fn in_parallel<'a>(
+#[inline(never)]
+fn in_parallel(
     runtime: &Runtime,
     program: &Arc<Program>,
-    nodes: impl Iterator<Item = Node<'a>>,
-    count: usize,
+    nodes: &[Node<'_>],
     helpers: u8,
     limit: usize,
     reply: &mut Message<'_>,
 ) -> Result<(), CallError> {
+    let count = nodes.len();
     let mut entries = reserved(count).map_err(Failure::before_running)?;
     let mut jobs: Vec<(Node<'_>, Option<JobId>)> = reserved(count).map_err(Failure::before_running)?;
     entries.resize_with(count, Once::new);
@@ -188,16 +190,17 @@ fn in_parallel<'a>(
         let pending = jobs[core::mem::replace(&mut completed, jobs.len())..].iter().filter_map(|(_, job)| *job);
         pending.into_iter().try_for_each(|job| runtime.scheduler.complete(runtime, job))
     };
-    for (index, node) in nodes.enumerate() {
-        let needs = node.pieces().filter_map(|(piece, _)| match piece {
+    for (index, &node) in nodes.iter().enumerate() {
+        let mut rest = node.pieces;
+        let needs = core::iter::from_fn(|| next_piece(&mut rest)).filter_map(|(piece, _)| match piece {
             Piece::Bytes(_) => None,
             Piece::Result(need) | Piece::Ok(need) => jobs[clamp(need, index.saturating_sub(1))].1,
         });
         let needs: Vec<_> = needs.collect();
         let mut pieces = reserved(node.pieces.len()).map_err(Failure::after_starting)?;
         pieces.extend_from_slice(node.pieces);
-        let (graph, Node { head, count, .. }) = (shared.clone(), node);
-        let body = Box::new(move || graph.run(index, Node { head, count, pieces: &pieces }, limit));
+        let (graph, head) = (shared.clone(), node.head);
+        let body = Box::new(move || graph.run(index, Node { head, pieces: &pieces }, limit));
         let job = match runtime.scheduler.add(runtime, Some(body), needs, Urgency::Urgent, false) {
             // With no room to queue it, this thread finishes all before it, and then runs it.
             Err(TaskError::Full { .. }) => complete_all(&jobs).map(|()| shared.run(index, node, limit)).map(|()| None),

@@ -8,7 +8,7 @@ use crate::error::{CallError, Failure};
 use crate::frame;
 use crate::interface::{Interface, Method, Ocalls};
 use crate::protocol::layout::{Direction, Hint};
-use crate::protocol::{bell, Exchange, Kind, Link, Side};
+use crate::protocol::{Exchange, Kind, Link, Side};
 use crate::tasks::Tasks;
 use crate::wire::{Fingerprint, Message};
 
@@ -82,6 +82,7 @@ impl Ocall<'_> {
 
     /// One of the host's own threads serves the OCALL. `None` if no slot is free, or if `only_worker` is set and
     /// no worker came: then the call has not run.
+    #[inline(never)]
     fn through_queue(&mut self, only_worker: bool) -> Option<Result<(), CallError>> {
         let runtime = self.runtime;
         let (queue, leases) = (runtime.region().queue(Direction::Ocall), &runtime.ocall_leases);
@@ -108,7 +109,7 @@ impl Ocall<'_> {
                     return None;
                 }
                 link.eager.set(false);
-                bell::announce(runtime, &queue.head.relief);
+                queue.call_relief(runtime);
             }
             Some(exchange.finish(runtime, &link, self.request, self.inbox))
         })();

@@ -37,12 +37,13 @@ impl Program {
     }
 
     /// Runs one of the trait's methods.
-    #[inline]
+    #[inline(always)]
     pub fn dispatch(&self, call: Call<'_>) -> Result<(), CallError> {
         self.service.get().ok_or_else(no_such_method)?.dispatch(call).map_err(without_secrets)
     }
 
     /// Until this has matched, no method runs.
+    #[cold]
     fn greet(&self, runtime: &Runtime, call: Call<'_>) -> Result<(), CallError> {
         let expected: u64 = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
         let fingerprint = (self.blueprint.fingerprint)();
@@ -110,14 +111,6 @@ impl Runtime {
     }
 
     #[inline]
-    pub fn check(&self) -> Result<(), CallError> {
-        if self.is_poisoned() || self.region.control().reached(Phase::Ended) {
-            return Err(Ending::ShutDown.after_starting());
-        }
-        Ok(())
-    }
-
-    #[inline]
     pub fn retries(&self, setting: &Word) -> u32 {
         (setting.load(Relaxed) as usize).min(MOST_RETRIES) as u32
     }
@@ -153,6 +146,14 @@ impl Side for Runtime {
         &self.spares
     }
 
+    #[inline(always)]
+    fn check(&self) -> Result<(), CallError> {
+        if self.is_poisoned() || self.region.control().reached(Phase::Ended) {
+            return Err(Ending::ShutDown.after_starting());
+        }
+        Ok(())
+    }
+
     fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
         Session { runtime: self, program: self.program.upgrade().as_ref() }.dispatch(link, call)
     }
@@ -173,8 +174,11 @@ impl Side for Runtime {
                 return Ok(());
             }
         }
-        if link.eager.get() && watch.poll(self.retries(&self.region.control().settings.reply_retries)) {
-            return Ok(());
+        if link.eager.get() {
+            link.hush();
+            if watch.poll(self.retries(&self.region.control().settings.reply_retries)) {
+                return Ok(());
+            }
         }
         bell::sleep_until(link.bell(), watch, |word, value| self.sleep(word, value))
     }
@@ -263,12 +267,14 @@ impl Side for Session<'_> {
         self.runtime.spares()
     }
 
-    #[inline]
+    #[inline(always)]
+    fn check(&self) -> Result<(), CallError> {
+        self.runtime.check()
+    }
+
+    #[inline(always)]
     fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
         let program = self.program.filter(|_| !self.runtime.is_poisoned()).ok_or_else(no_such_method)?;
-        // A method whose OCALL was cut off by the end has computed its result from that error.
-        let reply = &mut |result: &Message<'_>| self.runtime.check().and_then(|()| (call.reply)(result));
-        let call = Call { reply, arguments: call.arguments, ..call };
         match call.method {
             reserved::HELLO => program.greet(self.runtime, call),
             reserved::PING => (call.reply)(&Message::new(0)),

@@ -6,20 +6,19 @@ use serde::Serialize;
 
 use super::encode::Encoder;
 use super::{bulk, WireError, OK_TAG};
-use crate::boundary::{self, Word};
+use crate::boundary::{self, Outbox, Word};
 use crate::error::Failure;
 
-const NEAR_BYTES: usize = 192;
+const NEAR_BYTES: usize = Outbox::CAPACITY;
 const MOST_LOANS: usize = 4;
 /// Shorter slices are cheaper to copy than to track.
 const SHORTEST_LOAN: usize = 96;
 
 /// Encoded values. Writing cannot fail: the first problem is kept for [`Message::check`], and the size goes on
 /// being counted so that the error can name it.
-#[repr(C)]
 pub struct Message<'a> {
-    /// The copied bytes while they fit, then zeros.
-    near: [u8; NEAR_BYTES],
+    /// The copied bytes while they fit.
+    near: Outbox,
     /// The copied bytes once they do not.
     far: Vec<u8>,
     copied: usize,
@@ -31,11 +30,11 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// An empty message that may grow to `limit` bytes.
+    /// An empty message that may grow to `limit` bytes, or to what it holds in place if that is more.
     #[inline(always)]
     pub fn new(limit: usize) -> Self {
         let loans = [None; MOST_LOANS];
-        Self { near: [0; NEAR_BYTES], far: Vec::new(), copied: 0, loans, lent: 0, limit, problem: None }
+        Self { near: Outbox::default(), far: Vec::new(), copied: 0, loans, lent: 0, limit, problem: None }
     }
 
     /// A message of bytes that are already encoded.
@@ -77,7 +76,7 @@ impl<'a> Message<'a> {
     pub fn write(&mut self, bytes: &[u8]) {
         let end = self.copied + bytes.len();
         if end <= NEAR_BYTES {
-            self.near[self.copied..end].copy_from_slice(bytes);
+            self.near.push(bytes);
         } else if self.far.capacity() - self.far.len() >= bytes.len() {
             self.far.extend_from_slice(bytes);
         } else {
@@ -92,7 +91,7 @@ impl<'a> Message<'a> {
         if size > self.limit || self.problem.is_some() {
             return self.far = Vec::new();
         }
-        let near = self.near.get(..self.copied).unwrap_or_default();
+        let near = if self.copied <= NEAR_BYTES { self.near.bytes() } else { &[] };
         if self.far.try_reserve(near.len() + bytes.len() + 1024).is_err() {
             return self.fail(Failure::NoMemory { size: size as u64 }.into());
         }
@@ -113,15 +112,15 @@ impl<'a> Message<'a> {
     }
 
     /// Where the next copied byte goes, for [`Message::patch`].
-    #[inline]
+    #[inline(always)]
     pub fn position(&self) -> usize {
         self.copied
     }
 
     /// Overwrites bytes that were written at `position`.
-    #[inline]
+    #[inline(always)]
     pub fn patch(&mut self, position: usize, bytes: &[u8]) {
-        let copied = if self.copied <= NEAR_BYTES { &mut self.near[..] } else { &mut self.far[..] };
+        let copied = if self.copied <= NEAR_BYTES { self.near.bytes_mut() } else { &mut self.far[..] };
         if let Some(target) = copied.get_mut(position..position + bytes.len()) {
             target.copy_from_slice(bytes);
         }
@@ -134,7 +133,7 @@ impl<'a> Message<'a> {
     }
 
     /// Bytes in all.
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.copied + self.lent
     }
@@ -145,9 +144,9 @@ impl<'a> Message<'a> {
     }
 
     /// Says whether the message is whole and within its limit. Only then may it be read.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Result<(), Failure> {
-        if self.problem.is_none() && self.len() <= self.limit {
+        if self.problem.is_none() && (self.len() <= NEAR_BYTES || self.len() <= self.limit) {
             return Ok(());
         }
         Err(self.failure())
@@ -160,29 +159,48 @@ impl<'a> Message<'a> {
     }
 
     /// Copies out bytes `start..end`, where `start` is a multiple of 8 and `end` is one or is the length.
-    #[inline]
+    #[inline(always)]
     pub fn copy_to(&self, target: &[Word], start: usize, end: usize) {
-        if self.lent == 0 && self.copied <= NEAR_BYTES {
-            return boundary::write_words(target, &self.near[start..end.next_multiple_of(8)]);
+        match self.short().filter(|_| start == 0 && end == self.copied) {
+            Some(words) => boundary::write_words(target, words),
+            None => self.copy_parts_to(target, start, end),
         }
+    }
+
+    #[inline(never)]
+    fn copy_parts_to(&self, target: &[Word], start: usize, end: usize) {
         boundary::write_parts(target, self.parts(start, end));
     }
 
+    /// The whole message, padded to words, if it is held in place.
+    #[inline(always)]
+    fn short(&self) -> Option<&[u8]> {
+        (self.lent == 0 && self.copied <= NEAR_BYTES).then(|| self.near.padded())
+    }
+
     /// Appends the bytes from `start` on to `target`.
-    #[inline]
+    #[inline(always)]
     pub fn append_to(&self, target: &mut Vec<u8>, start: usize) -> Result<(), Failure> {
-        target.try_reserve(self.len() - start).map_err(|_| Failure::NoMemory { size: self.len() as u64 })?;
-        if self.lent == 0 {
-            target.extend_from_slice(&self.copied_bytes()[start..]);
-        } else {
-            self.parts(start, self.len()).for_each(|part| target.extend_from_slice(part));
+        match self.lent {
+            0 => append(target, &self.copied_bytes()[start..]),
+            _ => self.append_parts_to(target, start),
         }
+    }
+
+    #[inline(never)]
+    fn append_parts_to(&self, target: &mut Vec<u8>, start: usize) -> Result<(), Failure> {
+        target.try_reserve(self.len() - start).map_err(|_| Failure::NoMemory { size: self.len() as u64 })?;
+        self.parts(start, self.len()).for_each(|part| target.extend_from_slice(part));
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn copied_bytes(&self) -> &[u8] {
-        self.near.get(..self.copied).unwrap_or(&self.far)
+        if self.copied <= NEAR_BYTES {
+            self.near.bytes()
+        } else {
+            &self.far
+        }
     }
 
     /// Bytes `start..end` as runs: copied, lent, copied and so on.
@@ -207,6 +225,24 @@ impl<'a> Message<'a> {
             })
         })
     }
+}
+
+/// Appends to a vector whose size the other side decides. A scalar or two is copied without a call.
+#[inline(always)]
+pub fn append(target: &mut Vec<u8>, bytes: &[u8]) -> Result<(), Failure> {
+    #[cold]
+    fn grow(target: &mut Vec<u8>, more: usize) -> Result<(), Failure> {
+        target.try_reserve(more).map_err(|_| Failure::NoMemory { size: (target.len() + more) as u64 })
+    }
+    if target.capacity() - target.len() < bytes.len() {
+        grow(target, bytes.len())?;
+    }
+    match bytes.len() {
+        8 => target.extend_from_slice(&bytes[..8]),
+        16 => target.extend_from_slice(&bytes[..16]),
+        _ => target.extend_from_slice(bytes),
+    }
+    Ok(())
 }
 
 /// Appends an argument or a result. Inherent methods win over [`PutAny`], so generated code borrows the content

@@ -16,7 +16,7 @@ use core::fmt::{self, Display};
 
 pub use decode::{decode, Reader};
 pub use fingerprint::Fingerprint;
-pub use message::{Message, Put, PutAny};
+pub use message::{append, Message, Put, PutAny};
 
 use crate::error::Failure;
 

@@ -148,7 +148,7 @@ pub struct Posted<'a> {
 
 impl Posted<'_> {
     pub fn call_relief(self) -> Self {
-        bell::announce(self.world, &self.world.queue().head.relief);
+        self.world.queue().call_relief(self.world);
         self
     }
 
@@ -189,6 +189,10 @@ impl Side for World {
     fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
         self.ran.lock().unwrap().push(call.arguments.to_vec());
         (call.reply)(&Message::of(&reversed(call.arguments)))
+    }
+
+    fn check(&self) -> Result<(), CallError> {
+        Ok(())
     }
 
     fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {

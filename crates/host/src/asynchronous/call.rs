@@ -52,7 +52,7 @@ pub fn call<'a, I>(
         let lease = match shared.slots.try_acquire() {
             Some(lease) => lease,
             None if enclave.options.refuse_when_busy => return Err(Failure::Busy.before_running()),
-            None => Box::pin(before(deadline, wait_for_slot(shared))).await.map_err(CallError::never_ran)?,
+            None => before(deadline, wait_for_slot(shared)).await.map_err(CallError::never_ran)?,
         };
         if let Err(closed) = shared.admit() {
             shared.slots.release(lease);
@@ -72,7 +72,7 @@ pub fn call<'a, I>(
                     return over.map(drop);
                 }
             };
-            if let Err(error) = Box::pin(before(deadline, wait(shared, &mut flight.link, watch))).await {
+            if let Err(error) = before(deadline, wait(shared, &mut flight.link, watch)).await {
                 let (lease, exchange) = flight.posted.take().expect("the call is in flight");
                 return Err(shared.interrupted(error, lease, &flight.link, exchange));
             }
@@ -91,7 +91,7 @@ impl<'a> Flight<'a> {
     #[inline]
     fn advance(
         &mut self,
-        trip: &mut Trip,
+        trip: &mut Trip<'_>,
         request: &Message<'_>,
         inbox: &mut SmallInbox,
     ) -> Result<Flow<'a>, CallError> {
@@ -116,7 +116,7 @@ async fn before<T>(
     match deadline {
         Some(deadline) if deadline <= Instant::now() => Err(timed_out()),
         Some(deadline) => {
-            tokio::time::timeout(deadline - Instant::now(), work).await.unwrap_or_else(|_| Err(timed_out()))
+            Box::pin(tokio::time::timeout(deadline - Instant::now(), work)).await.unwrap_or_else(|_| Err(timed_out()))
         }
         None => work.await,
     }

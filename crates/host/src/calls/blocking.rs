@@ -70,7 +70,7 @@ impl Shared {
         self.travel(lease, &mut call, deadline)
     }
 
-    #[inline]
+    #[inline(always)]
     fn travel(&self, lease: Lease, call: &mut Ecall<'_>, deadline: Option<Instant>) -> Result<(), CallError> {
         let link = self.slots.leases.link(self.ecalls(), &lease);
         // A thread with a deadline has to be free to leave, so it neither enters nor runs a handler.
@@ -113,7 +113,7 @@ impl Shared {
         outcome
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&self, trip: &Trip, lease: Lease, link: &Link<'_>, deadline: Option<Instant>) {
         if let Some(sample) = self.arrive(trip, lease, link).filter(|_| !trip.choice.fixed && deadline.is_none()) {
             self.take_turns(&sample, trip.choice.switchless);
@@ -135,6 +135,7 @@ impl Shared {
     }
 
     /// The ordinary route on this thread. Whenever the enclave needs the host, it comes back out to `advance`.
+    #[inline(never)]
     fn carry(
         &self,
         inside: &Inside,
@@ -144,7 +145,7 @@ impl Shared {
     ) -> Result<(), CallError> {
         let mode = link.mode.replace(Mode { direct: true, ..link.mode.get() });
         let operation = if mode.direct { entry::RESUME } else { entry::SERVE } | (link.index as u64) << 8;
-        exchange.push(self, link, call.request)?;
+        exchange.step(self, link, call.request, call.inbox)?;
         let state = RefCell::new((exchange, call, None));
         let advance = || {
             if let Ok((exchange, call, outcome @ None)) = state.try_borrow_mut().as_deref_mut() {

@@ -55,7 +55,7 @@ impl Shared {
             (false, true) => Outcome::FellBack,
             (false, false) => Outcome::Ordinary,
         };
-        self.router.record_ocall(&self.region, &choice, link, route);
+        self.router.record_ocall(&self.region, &choice, route);
         if route == Outcome::FellBack && !on_own_slot {
             self.workers.note_cold_call(Direction::Ocall);
         }

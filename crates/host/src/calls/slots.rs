@@ -37,17 +37,20 @@ impl Slots {
     }
 
     /// A slot, unless none is free or others are waiting.
-    #[inline]
+    #[inline(always)]
     pub fn try_acquire(&self) -> Option<Lease> {
         if self.waiting.load(Relaxed) != 0 {
             return None;
         }
-        self.leases
-            .take(LAST_SLOT.get())
-            .or_else(|| self.leases.take_any().inspect(|lease| LAST_SLOT.set(lease.index())))
+        self.leases.take(LAST_SLOT.get()).or_else(|| self.move_on())
     }
 
-    #[inline]
+    #[cold]
+    fn move_on(&self) -> Option<Lease> {
+        self.leases.take_any().inspect(|lease| LAST_SLOT.set(lease.index()))
+    }
+
+    #[inline(always)]
     pub fn release(&self, lease: Lease) {
         self.leases.give_back(lease);
         // With the store in `Place::poll`: either the waiter sees the free slot, or this thread sees the waiter.

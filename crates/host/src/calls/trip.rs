@@ -2,7 +2,7 @@
 
 use enclave_calls_core::error::{CallError, Ending, Failure};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{bell, Exchange, Header, Kind, Lease, Link, Watch};
+use enclave_calls_core::protocol::{Exchange, Header, Kind, Lease, Link, Watch};
 use enclave_calls_core::wire::Message;
 
 use crate::routing::{Choice, Outcome, Sample};
@@ -19,8 +19,8 @@ pub enum Pickup {
     Settled,
 }
 
-pub struct Trip {
-    pub choice: Choice,
+pub struct Trip<'a> {
+    pub choice: Choice<'a>,
     pub pickup: Pickup,
     /// The call was meant for a worker that was not there or not free.
     pub fell_back: bool,
@@ -28,8 +28,8 @@ pub struct Trip {
 
 impl Shared {
     /// Decides whether the call goes to a worker. `handed_over` says that the caller cannot enter itself.
-    #[inline]
-    pub fn plan(&self, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Trip {
+    #[inline(always)]
+    pub fn plan(&self, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Trip<'_> {
         let choice = self.router.choose(Direction::Ecall, link, method, size, handed_over);
         let for_worker =
             choice.switchless && (self.ecalls().is_polled() || self.wake_worker(Direction::Ecall, choice.fixed));
@@ -38,15 +38,16 @@ impl Shared {
         Trip { fell_back: choice.switchless && !for_worker, choice, pickup }
     }
 
-    #[inline]
-    pub fn post(&self, trip: &Trip, link: &Link<'_>, method: u16, request: &Message<'_>) -> Exchange {
+    #[inline(always)]
+    pub fn post(&self, trip: &Trip<'_>, link: &Link<'_>, method: u16, request: &Message<'_>) -> Exchange {
         let kind = if trip.choice.switchless { Kind::Offer } else { Kind::Handoff };
         self.slots.leases.post(link, kind, method, request)
     }
 
     /// Polls for as long as a worker may take to claim the call, and says whether none has.
-    #[inline]
-    pub fn is_passed_over(&self, trip: &mut Trip, link: &Link<'_>, watch: Watch<'_>) -> bool {
+    #[inline(always)]
+    pub fn is_passed_over(&self, trip: &mut Trip<'_>, link: &Link<'_>, watch: Watch<'_>) -> bool {
+        link.hush();
         if watch.poll(self.workers.pickup_retries()) || self.slots.leases.is_claimed(link) {
             trip.pickup = Pickup::Settled;
             return false;
@@ -57,14 +58,14 @@ impl Shared {
         true
     }
 
-    pub fn call_relief(&self, trip: &mut Trip) {
+    pub fn call_relief(&self, trip: &mut Trip<'_>) {
         trip.pickup = Pickup::Settled;
-        bell::announce(self, &self.ecalls().head.relief);
+        self.ecalls().call_relief(self);
     }
 
     /// Accounts for a call that is over, and frees its slot.
-    #[inline]
-    pub fn arrive(&self, trip: &Trip, lease: Lease, link: &Link<'_>) -> Option<Sample> {
+    #[inline(always)]
+    pub fn arrive(&self, trip: &Trip<'_>, lease: Lease, link: &Link<'_>) -> Option<Sample> {
         let outcome = match link.last().has(Header::BY_WORKER) {
             true => Outcome::Switchless,
             false if trip.fell_back => Outcome::FellBack,
@@ -78,7 +79,7 @@ impl Shared {
         sample
     }
 
-    #[inline]
+    #[inline(always)]
     fn vacate(&self, lease: Lease, link: &Link<'_>) {
         self.workers.unsteer(&self.region, link);
         self.note_window(link);

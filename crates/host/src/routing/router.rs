@@ -37,8 +37,9 @@ pub enum Outcome {
 }
 
 /// The route of one call.
-pub struct Choice {
+pub struct Choice<'a> {
     lane: usize,
+    tally: &'a Tally,
     /// When the call began, if it is sampled.
     start: Option<u64>,
     pub switchless: bool,
@@ -63,6 +64,8 @@ struct Tally {
     unsampled: AtomicU64,
 }
 
+type SlotTallies = OnceLock<Box<[Tally]>>;
+
 pub struct Router {
     /// The ECALL methods, graphs, the library's own calls, and the OCALL methods.
     entries: Vec<Entry>,
@@ -70,7 +73,7 @@ pub struct Router {
     plans: Box<[AtomicU8]>,
     tuners: Box<[Mutex<Tuner>]>,
     /// For each of the host's roles and each slot, a tally for each lane.
-    tallies: [Box<[OnceLock<Box<[Tally]>>]>; 2],
+    tallies: [Box<[SlotTallies]>; 2],
     /// Nanoseconds for an ordinary round trip by a caller that enters, and by one that hands over.
     transitions: [AtomicU64; 2],
 }
@@ -146,7 +149,7 @@ impl Router {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self, direction: Direction, method: u16) -> usize {
         match direction {
             Direction::Ecall if method == reserved::GRAPH => self.first_ocall - 2,
@@ -157,22 +160,30 @@ impl Router {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn tally(&self, link: &Link<'_>, lane: usize) -> &Tally {
         let tallies = &self.tallies[link.role() as usize][link.index];
         // The spare tallies keep the next allocation off this one's cache lines.
         &tallies.get_or_init(|| (0..self.plans.len() + 8).map(|_| Tally::default()).collect())[lane + 4]
     }
 
-    #[inline]
-    pub fn choose(&self, direction: Direction, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Choice {
+    #[inline(always)]
+    pub fn choose(
+        &self,
+        direction: Direction,
+        link: &Link<'_>,
+        method: u16,
+        size: usize,
+        handed_over: bool,
+    ) -> Choice<'_> {
         let entry = self.entry(direction, method);
         let class = usize::from(size > 256) + usize::from(size > 8 << 10) + usize::from(size > 256 << 10);
         let lane = entry * LANES_PER_METHOD + class * 2 + usize::from(handed_over);
         let (plan, route) = (self.plans[lane].load(Relaxed), self.entries[entry].route);
-        let is_due = self.tally(link, lane).unsampled.load(Relaxed) + 1 >= u64::from(plan & !SWITCHLESS);
+        let tally = self.tally(link, lane);
+        let is_due = tally.unsampled.load(Relaxed) + 1 >= u64::from(plan & !SWITCHLESS);
         let (fixed, tied) = (route != Route::Auto, route == Route::CallerThread);
-        Choice { lane, start: is_due.then(now), switchless: plan & SWITCHLESS != 0, fixed, tied }
+        Choice { lane, tally, start: is_due.then(now), switchless: plan & SWITCHLESS != 0, fixed, tied }
     }
 
     /// Counts a call whose route nobody chose.
@@ -181,26 +192,25 @@ impl Router {
     }
 
     /// Counts a call, and returns its sample if it was timed.
-    #[inline]
-    pub fn record(&self, choice: &Choice, link: &Link<'_>, outcome: Outcome) -> Option<Sample> {
-        self.account(None, choice, link, outcome, link.turns.get().saturating_add(1))
+    #[inline(always)]
+    pub fn record(&self, choice: &Choice<'_>, link: &Link<'_>, outcome: Outcome) -> Option<Sample> {
+        self.account(None, choice, outcome, link.turns.get().saturating_add(1))
     }
 
-    #[inline]
-    pub fn record_ocall(&self, region: &Region, choice: &Choice, link: &Link<'_>, outcome: Outcome) {
-        self.account(Some(region), choice, link, outcome, 1);
+    #[inline(always)]
+    pub fn record_ocall(&self, region: &Region, choice: &Choice<'_>, outcome: Outcome) {
+        self.account(Some(region), choice, outcome, 1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn account(
         &self,
         region: Option<&Region>,
-        choice: &Choice,
-        link: &Link<'_>,
+        choice: &Choice<'_>,
         outcome: Outcome,
         transitions: u32,
     ) -> Option<Sample> {
-        let tally = self.tally(link, choice.lane);
+        let tally = choice.tally;
         increment(&tally.outcomes[outcome as usize]);
         let calls = increment(&tally.unsampled);
         let sample =

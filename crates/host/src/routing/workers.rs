@@ -22,6 +22,8 @@ pub const DENSE_GAP: Duration = Duration::from_micros(50);
 pub const REPLY_POLLING: Duration = Duration::from_micros(250);
 /// Longer than it takes a sleeping caller to wake and call again, or a worker would never see two calls.
 const WORKER_POLLING: Duration = Duration::from_micros(100);
+/// About what the other side takes from seeing a small message to answering it. See `Link::hush`.
+const HUSH: Duration = Duration::from_nanos(65);
 /// So many dense calls in a row wake a worker.
 const DENSE_STREAK: u32 = 3;
 /// Nanoseconds between two attempts to move or add workers.
@@ -79,6 +81,7 @@ impl Workers {
             worker_retries: settings.worker_retries.unwrap_or(polls(WORKER_POLLING)),
             cold: Default::default(),
         };
+        region.control().queues.iter().for_each(|queue| queue.hush.store(polls(HUSH).into(), Relaxed));
         let shared = &region.control().settings;
         shared.reply_retries.store(workers.reply_retries.into(), Relaxed);
         shared.worker_retries.store(workers.worker_retries.into(), Relaxed);
@@ -114,7 +117,7 @@ impl Workers {
     }
 
     /// Frees a relief thread that was steered for the call on `link`.
-    #[inline]
+    #[inline(always)]
     pub fn unsteer(&self, region: &Region, link: &Link<'_>) {
         if !link.last().has(Header::BY_WORKER) && !link.mode.get().direct {
             let thread = link.slot().claim.thread.load(Relaxed) as usize;
@@ -175,6 +178,7 @@ impl Shared {
     #[inline]
     pub fn poll_for_reply(&self, link: &Link<'_>, watch: Watch<'_>) -> bool {
         let first = self.workers.reply_retries / 16;
+        link.hush();
         watch.poll(first) || {
             self.steer_server(link);
             watch.poll(self.workers.reply_retries - first)
@@ -191,7 +195,7 @@ impl Shared {
 
     /// Decides, before an OCALL's reply, whether the two ends of its ECALL's slot go on by polling.
     #[inline]
-    pub fn set_eagerness(&self, link: &Link<'_>, choice: &Choice, wanted: bool) {
+    pub fn set_eagerness(&self, link: &Link<'_>, choice: &Choice<'_>, wanted: bool) {
         // A worker polls in any case, so its caller might as well.
         let by_worker = link.last().has(Header::BY_WORKER);
         let eager = wanted || (by_worker && !choice.fixed);

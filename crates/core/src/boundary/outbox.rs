@@ -1,0 +1,56 @@
+//! The private start of a message on its way out.
+
+use core::mem::MaybeUninit;
+
+/// Up to [`Outbox::CAPACITY`] bytes in place. Only what is written gets initialised, and then a word of zeros.
+#[repr(C, align(8))]
+pub struct Outbox {
+    bytes: [MaybeUninit<u8>; Self::CAPACITY + 8],
+    len: usize,
+}
+
+impl Default for Outbox {
+    #[inline(always)]
+    fn default() -> Self {
+        // SAFETY: an array of `MaybeUninit` needs no initialisation.
+        Self { bytes: unsafe { MaybeUninit::uninit().assume_init() }, len: 0 }
+    }
+}
+
+impl Outbox {
+    /// The most bytes that it holds.
+    pub const CAPACITY: usize = 184;
+
+    /// Appends `bytes`, which have to fit.
+    #[inline(always)]
+    pub fn push(&mut self, bytes: &[u8]) {
+        let room = self.bytes[self.len..][..bytes.len() + 8].as_mut_ptr().cast::<u8>();
+        // SAFETY: `room` has space for the bytes and the zeros, and cannot overlap a shared borrow.
+        unsafe {
+            room.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            room.add(bytes.len()).write_bytes(0, 8);
+        }
+        self.len += bytes.len();
+    }
+
+    /// The bytes so far.
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `push` initialised them.
+        unsafe { core::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len) }
+    }
+
+    /// The bytes so far, to change.
+    #[inline(always)]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: `push` initialised them.
+        unsafe { core::slice::from_raw_parts_mut(self.bytes.as_mut_ptr().cast(), self.len) }
+    }
+
+    /// The bytes so far, and zeros up to a whole word.
+    #[inline(always)]
+    pub fn padded(&self) -> &[u8] {
+        // SAFETY: if there are any bytes, `push` initialised them and eight more.
+        unsafe { core::slice::from_raw_parts(self.bytes.as_ptr().cast(), (self.len + 7) & !7) }
+    }
+}
