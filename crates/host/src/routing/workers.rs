@@ -166,10 +166,11 @@ impl Shared {
         }
         last.store(now, Relaxed);
         let is_asleep = |&worker: &usize| self.ecalls().post(worker).bell.load(Relaxed) == bell::AWAKE;
-        let (asleep, awake): (Vec<_>, Vec<_>) = (0..self.workers.count(Direction::Ecall)).partition(is_asleep);
-        awake.iter().for_each(|&worker| self.workers.placement.steer(&self.region, Direction::Ecall, worker));
+        let mut workers = 0..self.workers.count(Direction::Ecall);
+        let awake = workers.clone().filter(|worker| !is_asleep(worker));
+        awake.clone().for_each(|worker| self.workers.placement.steer(&self.region, Direction::Ecall, worker));
         // Each worker needs a core, and so does its caller.
-        if let Some(&worker) = asleep.first().filter(|_| 2 * (awake.len() + 1) <= self.workers.cores) {
+        if let Some(worker) = workers.find(is_asleep).filter(|_| 2 * (awake.count() + 1) <= self.workers.cores) {
             self.summon(Direction::Ecall, worker);
         }
     }

@@ -128,6 +128,10 @@ impl Side for HonestHost {
         PeerProxy::dispatch(&Mirror, call)
     }
 
+    fn check(&self) -> Result<(), CallError> {
+        Ok(())
+    }
+
     fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Result<(), CallError> {
         self.let_the_enclave_move()
     }

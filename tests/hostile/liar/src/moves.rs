@@ -255,6 +255,10 @@ impl Side for Pen {
         Err(no_such_method())
     }
 
+    fn check(&self) -> Result<(), CallError> {
+        Ok(())
+    }
+
     fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Result<(), CallError> {
         unreachable!("a liar never waits")
     }
