@@ -19,6 +19,7 @@ enum Tool {
     Digest(app::digest::Arguments),
     Inspect(app::inspect::Arguments),
     ShareKeys(app::inspect::share::Arguments),
+    Tunnel(app::tunnel::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Tool::Digest(arguments) => app::digest::run(&choice, &arguments),
         Tool::Inspect(arguments) => app::inspect::run(&choice, &arguments),
         Tool::ShareKeys(arguments) => app::inspect::share::run(&arguments),
+        Tool::Tunnel(arguments) => app::tunnel::run(&choice, &arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("app: {error:#}");

@@ -4,7 +4,7 @@ mod batch;
 mod capture;
 mod channel;
 mod input;
-mod keylog;
+pub(crate) mod keylog;
 mod keys;
 mod link;
 mod output;

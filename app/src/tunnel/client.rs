@@ -1,0 +1,92 @@
+//! The client's host half. It holds no session key, and only passes batches on.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::net::SocketAddr;
+
+use anyhow::{anyhow, Context, Result};
+use backends::Choice;
+use tunnel_enclave::batch::{Lane, SERVER};
+use tunnel_enclave::link::Millis;
+use tunnel_enclave::{Identity, Status, TunnelProxy};
+
+use super::control::Managed;
+use super::pump::{Arrivals, End};
+use super::socket::Path;
+
+/// The most of a key log that goes with one batch.
+const KEY_LOG_BYTES: u64 = 1 << 20;
+
+/// The client's end.
+pub struct Client {
+    enclave: TunnelProxy,
+    server: SocketAddr,
+    key_log: Option<File>,
+}
+
+impl Client {
+    /// Starts the enclave with a signed configuration. What is written to `key_log` goes to it too.
+    pub fn launch(
+        choice: &Choice,
+        server: SocketAddr,
+        identity: Identity,
+        configuration: &[u8],
+        key_log: Option<File>,
+    ) -> Result<Self> {
+        let enclave = TunnelProxy::launch(choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?)?;
+        enclave
+            .start(identity, configuration, key_log.is_some())?
+            .map_err(|cause| anyhow!("the configuration is refused: {cause}"))?;
+        Ok(Self { enclave, server, key_log })
+    }
+
+    /// What the enclave says of itself.
+    pub fn state(&self) -> Result<Status> {
+        self.enclave.status()?.context("the enclave has lost its state")
+    }
+
+    /// A TLS library logs a key before it sends under it. The packets have been read, so their keys are there.
+    fn new_keys(&self) -> Result<Vec<u8>> {
+        let mut lines = Vec::new();
+        if let Some(mut file) = self.key_log.as_ref() {
+            // It was emptied.
+            if file.metadata()?.len() < file.stream_position()? {
+                file.rewind()?;
+            }
+            file.take(KEY_LOG_BYTES).read_to_end(&mut lines).context("cannot read the key log")?;
+        }
+        Ok(lines)
+    }
+}
+
+impl End for Client {
+    fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>> {
+        Ok(self.enclave.exchange(now, &self.new_keys()?, arrivals.packets, arrivals.datagrams)?)
+    }
+
+    fn tick(&self, now: Millis) -> Result<(Vec<u8>, Vec<String>)> {
+        let (datagrams, events) = self.enclave.tick(now)?;
+        Ok((datagrams, events.iter().map(ToString::to_string).collect()))
+    }
+
+    fn path(&self, lane: Lane) -> Option<Path> {
+        (lane == SERVER).then_some(Path { remote: self.server, local: None })
+    }
+}
+
+impl Managed for Client {
+    fn status(&self) -> Result<serde_json::Value> {
+        let mut status = serde_json::to_value(self.state()?)?;
+        let methods = self.enclave.stats().ecalls;
+        let batches = methods.iter().filter(|method| method.method == "exchange");
+        status["batches"] = batches.map(|method| method.switchless + method.ordinary).sum::<u64>().into();
+        Ok(status)
+    }
+
+    fn load(&self, file: &[u8]) -> Result<String> {
+        match self.enclave.configure(file)? {
+            Ok(version) => Ok(format!("version {version} runs")),
+            Err(cause) => Err(anyhow!("the configuration is refused, and the running one stays: {cause}")),
+        }
+    }
+}

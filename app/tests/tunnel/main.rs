@@ -1,0 +1,10 @@
+//! `app tunnel`: first its two ends joined in memory, under a clock of the test's, and then the program itself.
+
+mod commands;
+mod functions;
+mod intrusion;
+mod link;
+mod network;
+mod packets;
+mod pair;
+mod site;

@@ -1,0 +1,163 @@
+//! IDPS: Snort rules over each TCP stream, and over each packet of other protocols.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::num::NonZeroUsize;
+use core::{fmt, mem};
+
+use etherparse::IpNumber;
+use lru::LruCache;
+use rules::{Action, Matcher, Protocol, Rule, Scan, Traffic};
+
+use super::connection::Connection;
+use crate::packet::{Direction, Flow, Packet};
+use crate::report::{Event, Reason, Report};
+
+const MOST_CONNECTIONS: NonZeroUsize = NonZeroUsize::new(1 << 13).unwrap();
+/// For bytes that wait behind a hole or for a key.
+const MOST_HELD_BYTES: usize = 32 << 20;
+const PROBLEMS_SHOWN: usize = 20;
+
+pub struct Detector {
+    matcher: Matcher,
+    table: Table,
+}
+
+/// What outlives a configuration.
+struct Table {
+    open: LruCache<Flow, Box<Connection>>,
+    held: usize,
+    /// Connections that a rule has stopped, each with the first sequence numbers that it had.
+    stopped: LruCache<Flow, [Option<u32>; 2]>,
+    /// Counts the changes of rules.
+    edition: u64,
+    plaintext: Vec<u8>,
+}
+
+/// Matches the bytes of one flow, and notes whether a rule calls for a drop.
+pub struct Inspector<'a> {
+    matcher: &'a Matcher,
+    flow: Flow,
+    report: &'a mut Report,
+    is_intrusion: bool,
+}
+
+impl Detector {
+    /// A rule that cannot be followed exactly fails the whole file: a client must not run less than was signed.
+    pub fn new(text: &str) -> Result<Self, String> {
+        let parsed = rules::parse(text);
+        if !parsed.problems.is_empty() {
+            let lines = parsed.problems.iter().take(PROBLEMS_SHOWN).map(|problem| format!("\n  {problem}"));
+            return Err(format!("{} of its rules cannot be used:{}", parsed.problems.len(), String::from_iter(lines)));
+        }
+        if parsed.rules.is_empty() {
+            return Err("it has no rules".into());
+        }
+        let (open, stopped) = (LruCache::unbounded(), LruCache::new(MOST_CONNECTIONS));
+        let table = Table { open, held: 0, stopped, edition: 0, plaintext: Vec::new() };
+        Ok(Self { matcher: Matcher::new(parsed.rules).map_err(|error| error.to_string())?, table })
+    }
+
+    pub fn inherit(&mut self, old: &mut Self) {
+        mem::swap(&mut self.table, &mut old.table);
+        if self.matcher.rules() == old.matcher.rules() {
+            mem::swap(&mut self.matcher, &mut old.matcher);
+        } else {
+            self.table.edition += 1;
+        }
+    }
+
+    pub fn judge(&mut self, packet: &Packet<'_>, keys: Option<&tls::Keys>, report: &mut Report) -> Result<(), Reason> {
+        let (table, flow) = (&mut self.table, packet.flow);
+        let mut inspector = Inspector { matcher: &self.matcher, flow, report, is_intrusion: false };
+        let Some(tcp) = &packet.tcp else {
+            inspector.scan(&mut Scan::default(), packet.direction, packet.payload, |_| true);
+            return if inspector.is_intrusion { Err(Reason::Intrusion) } else { Ok(()) };
+        };
+        // The receiver would ignore it, and take other bytes in its place.
+        if !packet.has_true_checksum() {
+            return Err(Reason::Malformed);
+        }
+        let is_new = |origins: [Option<u32>; 2]| {
+            let start = tcp.sequence_number().wrapping_add(1);
+            tcp.syn() && !tcp.ack() && origins[packet.direction as usize] != Some(start)
+        };
+        match table.stopped.get(&flow) {
+            Some(origins) if is_new(*origins) => _ = table.stopped.pop(&flow),
+            Some(_) if tcp.rst() && packet.payload.is_empty() => return Ok(()),
+            Some(_) => return Err(Reason::Intrusion),
+            None => {}
+        }
+        if tcp.syn() && table.open.peek(&flow).is_some_and(|connection| is_new(connection.origins())) {
+            table.close(&flow);
+        }
+        let connection = table.open.get_or_insert_mut(flow, || Connection::new(keys.is_some()).into());
+        table.held -= connection.held();
+        connection.follow_edition(table.edition);
+        let outcome = connection.take(packet, tcp, keys, &mut table.plaintext, &mut inspector);
+        table.held += connection.held();
+        let outcome = if inspector.is_intrusion {
+            table.stopped.put(flow, connection.origins());
+            table.close(&flow);
+            Err(Reason::Intrusion)
+        } else {
+            outcome
+        };
+        table.trim(report);
+        outcome
+    }
+}
+
+impl Table {
+    fn close(&mut self, flow: &Flow) -> Option<Box<Connection>> {
+        self.open.pop(flow).inspect(|connection| self.held -= connection.held())
+    }
+
+    /// A connection that is forgotten goes on, and is matched from its next segment.
+    fn trim(&mut self, report: &mut Report) {
+        while self.open.len() > MOST_CONNECTIONS.get() || self.held > MOST_HELD_BYTES {
+            let Some((&idlest, _)) = self.open.peek_lru() else { return };
+            if self.close(&idlest).is_some_and(|connection| connection.is_decrypting()) {
+                report.uninspected(idlest, "IDPS was full, and this connection had been idle the longest");
+            }
+        }
+    }
+}
+
+impl Inspector<'_> {
+    /// Goes on through `bytes`, and heeds the rules that `counts`.
+    pub fn scan(&mut self, scan: &mut Scan, direction: Direction, bytes: &[u8], counts: impl Fn(&Rule) -> bool) {
+        let protocol = match self.flow.protocol {
+            IpNumber::TCP => Protocol::Tcp,
+            IpNumber::UDP => Protocol::Udp,
+            IpNumber::ICMP | IpNumber::IPV6_ICMP => Protocol::Icmp,
+            _ => Protocol::Ip,
+        };
+        let (source, destination) = direction.orient(self.flow.local, self.flow.remote);
+        self.matcher.scan(scan, &Traffic { protocol, source, destination }, bytes, |rule| {
+            if counts(rule) {
+                let dropped = rule.action == Action::Drop;
+                self.is_intrusion |= dropped;
+                self.report.counters.alerts += 1;
+                let (sid, message) = (rule.sid, &rule.message);
+                self.report.log(|| Event::Alert { sid, message: message.clone(), source, destination, dropped });
+            }
+        });
+    }
+
+    pub fn is_intrusion(&self) -> bool {
+        self.is_intrusion
+    }
+
+    pub fn uninspected(&mut self, reason: impl fmt::Display) {
+        self.report.uninspected(self.flow, reason);
+    }
+}
+
+impl fmt::Display for Detector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rules: {}", self.matcher.rules().len())
+    }
+}
