@@ -80,11 +80,8 @@ impl Exchange {
         if !self.unsent && core::mem::take(&mut self.just_sent) {
             return Ok(Flow::Stalled(link.watch()));
         }
-        if !self.unsent
-            && self.incoming.is_none()
-            && self.backlog.is_none()
-            && link.take_short_reply(self.method, inbox)
-        {
+        let awaits_reply = !self.unsent && !self.abandoned && self.incoming.is_none() && self.backlog.is_none();
+        if awaits_reply && link.take_short_reply(self.method, inbox) {
             return Ok(Flow::Done);
         }
         self.step_in_general(side, link, request, inbox)
