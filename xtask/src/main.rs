@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod checks;
+mod trial;
+
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -13,6 +16,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Runs every test.
+    Test,
+    /// Runs rustfmt, cargo check, clippy and rustdoc, with warnings as errors.
+    Lint,
+    /// Follows the README in an empty folder, from the last commit and from packaged crates.
+    Trial,
     /// Runs benchmark suites. `cargo xtask bench --help` lists them.
     #[command(disable_help_flag = true)]
     Bench {
@@ -29,6 +38,9 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Test => checks::test(),
+        Task::Lint => checks::lint(),
+        Task::Trial => trial::trial(),
         Task::Bench { arguments } => run(cargo("run --release --package benches").arg("--").args(arguments)),
         Task::Soak { arguments } => run(cargo("run --release --package hostile").arg("--").args(arguments)),
     };

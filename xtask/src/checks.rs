@@ -1,0 +1,93 @@
+//! `cargo xtask test` and `cargo xtask lint`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{cargo, root, run};
+
+/// Workspaces of their own, which ordinary builds leave out.
+const OUTLIERS: [&str; 2] = ["fuzz", "benches/peers"];
+
+pub fn test() -> Result<()> {
+    run(&mut cargo("test --workspace --no-fail-fast"))?;
+    run(&mut under_loom("test"))
+}
+
+/// The flag changes every crate, so it gets a target folder of its own.
+fn under_loom(action: &str) -> Command {
+    let mut command = cargo(&format!("{action} --package enclave-calls-core --test loom"));
+    command.arg("--target-dir").arg(root().join("target/loom")).env("RUSTFLAGS", "--cfg loom");
+    command
+}
+
+pub fn lint() -> Result<()> {
+    const STRICT: [&str; 3] = ["--", "-D", "warnings"];
+    run(cargo("fmt --all").args(["--", "--check"]))?;
+    run(&mut cargo("check --workspace"))?;
+    run(cargo("clippy --workspace --all-targets").args(STRICT))?;
+    // Alone, so that no other crate turns on `std` or `tokio` for them.
+    run(cargo("clippy --package enclave-calls").args(STRICT))?;
+    run(cargo("clippy --package enclave-calls --no-default-features --features sgx-image").args(STRICT))?;
+    run(under_loom("clippy").args(STRICT))?;
+    run(cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    for folder in OUTLIERS {
+        let there = |arguments: &str| {
+            let mut command = Command::new(env!("CARGO"));
+            command
+                .args(arguments.split(' '))
+                .current_dir(root().join(folder))
+                .env("CARGO_TARGET_DIR", root().join("target"));
+            command
+        };
+        run(&mut there("fmt -- --check"))?;
+        run(there("clippy --all-targets").args(STRICT))?;
+    }
+    check_on_rust_1_75()
+}
+
+/// Teaclave 2.0 pins a compiler of that age. Today's cargo fetches versions that suit it.
+fn check_on_rust_1_75() -> Result<()> {
+    let from_rustup = || {
+        let found = Command::new("rustup")
+            .args(["which", "--toolchain", "1.75", "rustc"])
+            .env("RUSTUP_AUTO_INSTALL", "0")
+            .output();
+        found
+            .ok()
+            .filter(|found| found.status.success())
+            .map(|found| String::from_utf8_lossy(&found.stdout).trim().into())
+    };
+    let Some(rustc) = std::env::var_os("RUST_1_75").map(|bin| PathBuf::from(bin).join("rustc")).or_else(from_rustup)
+    else {
+        eprintln!("SKIPPED the check on Rust 1.75: install it with rustup, or set RUST_1_75 to its bin folder");
+        return Ok(());
+    };
+    let folder = root().join("target/rust-1.75");
+    let manifest = r#"
+        workspace = {}
+        package = { name = "old-enclave", version = "0.0.0", edition = "2021", rust-version = "1.75" }
+        lib = { path = "../../enclave/workloads/src/lib.rs" }
+        [dependencies]
+        enclave-calls = { path = "../../crates/enclave-calls", default-features = false, features = ["sgx-image"] }
+        serde = { version = "1", default-features = false, features = ["alloc", "derive"] }
+    "#;
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    let mut resolve = Command::new(env!("CARGO"));
+    run(resolve
+        .args(["vendor", "--quiet"])
+        .current_dir(&folder)
+        .env("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback"))?;
+    let mut check = Command::new(rustc.with_file_name("cargo"));
+    check.args([
+        "check",
+        "--config",
+        "source.crates-io.replace-with='vendor'",
+        "--config",
+        "source.vendor.directory='vendor'",
+    ]);
+    run(check.current_dir(&folder).env("RUSTC", rustc))
+}
