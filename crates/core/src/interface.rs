@@ -123,7 +123,7 @@ impl<'a> Buffers<'a> {
             return Err(Failure::TooLarge { size: self.blank as u64, limit: self.limit as u64 }.before_running());
         }
         let mut buffer = Vec::new();
-        buffer.try_reserve_exact(len).map_err(|_| Failure::NoMemory { size: len as u64 }.before_running())?;
+        crate::boundary::reserve(&mut buffer, len).map_err(Failure::before_running)?;
         buffer.resize(len, 0);
         Ok(buffer)
     }

@@ -109,7 +109,7 @@ impl Spares {
             return Some(spare);
         }
         let mut fresh = Vec::new();
-        fresh.try_reserve_exact(words).ok().map(|()| fresh)
+        super::reserve(&mut fresh, words).ok().map(|()| fresh)
     }
 
     fn give(&self, buffer: Vec<u64>) {

@@ -11,11 +11,14 @@ mod inbox;
 mod outbox;
 mod region;
 
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use inbox::{Inbox, Spares};
 pub use outbox::Outbox;
 pub use region::{Geometry, Region};
+
+use crate::error::Failure;
 
 /// Eight bytes that the other side can change at any moment.
 pub type Word = crate::sync::AtomicU64;
@@ -39,6 +42,13 @@ pub fn prepare_to_write(word: &Word) {
     unsafe { core::arch::asm!("prefetchw [{0}]", in(reg) word, options(nostack, readonly, preserves_flags)) }
 }
 
+/// Starts to fetch the line of `word` for reading.
+#[inline(always)]
+pub fn prepare_to_read(word: &Word) {
+    // SAFETY: a prefetch accesses nothing.
+    unsafe { core::arch::x86_64::_mm_prefetch((word as *const Word).cast(), core::arch::x86_64::_MM_HINT_T0) }
+}
+
 /// The smaller of the two, without a branch. After a mispredicted check of a peer's `value`, this still bounds it.
 #[inline(always)]
 pub fn clamp(mut value: usize, most: usize) -> usize {
@@ -56,6 +66,25 @@ pub fn clamp(mut value: usize, most: usize) -> usize {
         }
     }
     value
+}
+
+/// Makes room for exactly `more` items whose number the other side chose. Where there is a kernel to ask, a large
+/// buffer gets huge pages: faulting it in page by page would take several times as long as filling it.
+pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<(), Failure> {
+    let size = (buffer.len() + more).saturating_mul(core::mem::size_of::<T>());
+    buffer.try_reserve_exact(more).map_err(|_| Failure::NoMemory { size: size as u64 })?;
+    #[cfg(all(feature = "std", target_os = "linux"))]
+    if size >= 4 << 20 {
+        const HUGE_PAGE: usize = 2 << 20;
+        const MADV_HUGEPAGE: i32 = 14;
+        extern "C" {
+            fn madvise(address: usize, len: usize, advice: i32) -> i32;
+        }
+        let start = (buffer.as_ptr() as usize).next_multiple_of(HUGE_PAGE);
+        // SAFETY: the range is inside the buffer, and this advice changes no content.
+        unsafe { madvise(start, (buffer.as_ptr() as usize + size - start) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE) };
+    }
+    Ok(())
 }
 
 /// Writes `parts` end to end at the start of `target`, and fills the last word with zeros.

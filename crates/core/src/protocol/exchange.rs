@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use super::{Flow, Header, Kind, Link, Mode, Side, NESTING_LIMIT};
-use crate::boundary::Inbox;
+use crate::boundary::{prepare_to_write, Inbox};
 use crate::error::{CallError, Ending, Failure, Violation};
 use crate::frame::{self, Activity};
 use crate::interface::Call;
@@ -82,6 +82,8 @@ impl Exchange {
         }
         let awaits_reply = !self.unsent && !self.abandoned && self.incoming.is_none() && self.backlog.is_none();
         if awaits_reply && link.take_short_reply(self.method, inbox) {
+            // The next request is likely to be like this one, and the other end is done with these lines.
+            link.prefetch(self.sent, prepare_to_write);
             return Ok(Flow::Done);
         }
         self.step_in_general(side, link, request, inbox)

@@ -14,6 +14,7 @@ const INLINE_BYTES: usize = INLINE_WORDS * 8;
 const WINDOW_BYTES: usize = WINDOW_WORDS * 8;
 /// The receiver starts on one chunk while the sender writes the next.
 const CHUNK_BYTES: usize = if cfg!(loom) { 8 } else { 8 * 1024 };
+const PREFETCHED_BYTES: usize = 2048;
 /// For so many polls after its own message, a thread asks for the line exclusively. Later, a saving of one
 /// transfer no longer matters, and other threads may be polling the same line.
 pub const GREEDY_POLLS: u32 = 64;
@@ -49,21 +50,6 @@ impl Watch<'_> {
     #[inline]
     pub fn changed(self) -> bool {
         self.0.load(Relaxed) != self.1
-    }
-
-    /// Polls at most `retries` times, and says whether the other end has moved.
-    #[inline(always)]
-    pub fn poll(self, retries: u32) -> bool {
-        for poll in 0..retries {
-            if poll < GREEDY_POLLS {
-                boundary::prepare_to_write(self.0);
-            }
-            if self.changed() {
-                return true;
-            }
-            pause();
-        }
-        false
     }
 }
 
@@ -150,11 +136,25 @@ impl<'a> Link<'a> {
         bell::while_returning(&self.head.returning, || self.ring(side));
     }
 
-    /// Leaves the slot's line alone for about as long as the other end needs to answer. A poll in that time would
-    /// take the line away just before the answer is written to it.
+    /// Polls at most `retries` times, and says whether the other end has moved.
     #[inline(always)]
-    pub fn hush(&self) {
-        (0..self.head.hush()).for_each(|_| pause());
+    pub fn poll(&self, watch: Watch<'_>, retries: u32) -> bool {
+        // An answer to a long message is not due for a while, and the other end reads the line meanwhile.
+        let greedy_polls = if self.windowed.get() { 0 } else { GREEDY_POLLS };
+        if greedy_polls > 0 {
+            // A poll before the other end has answered would take the line away just as it is about to write.
+            (0..self.head.hush()).for_each(|_| pause());
+        }
+        for poll in 0..retries {
+            if poll < greedy_polls {
+                boundary::prepare_to_write(watch.0);
+            }
+            if watch.changed() {
+                return true;
+            }
+            pause();
+        }
+        false
     }
 
     /// Watches for the next message.
@@ -187,6 +187,7 @@ impl<'a> Link<'a> {
     #[inline(never)]
     fn start_window(&self, message: &Message<'_>) -> usize {
         let first = message.len().min(CHUNK_BYTES);
+        self.prefetch(first, boundary::prepare_to_write);
         self.windowed.set(true);
         if message.len() > WINDOW_BYTES {
             self.slot.waits.read.store(0, Relaxed);
@@ -194,6 +195,15 @@ impl<'a> Link<'a> {
         message.copy_to(self.window, 0, first);
         self.written().store(first as u64, Relaxed);
         first
+    }
+
+    /// Starts to fetch the first lines of a message of `len` bytes, if it goes through the window. They then come
+    /// together, and while this thread does other things.
+    #[inline(always)]
+    pub fn prefetch(&self, len: usize, prepare: impl Fn(&Word)) {
+        if len > INLINE_BYTES {
+            self.window.iter().step_by(8).take(len.min(PREFETCHED_BYTES).div_ceil(64)).for_each(prepare);
+        }
     }
 
     /// Sends as much more as the window has room for. `message` holds the bytes from `skipped` on.
@@ -244,6 +254,7 @@ impl<'a> Link<'a> {
         if !header.follows(self.last()) {
             return Err(side.end(Ending::Protocol(Violation::OutOfTurn)));
         }
+        self.prefetch(header.size(), boundary::prepare_to_read);
         self.set_accepted(header);
         Ok(Some(header))
     }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use super::layout::{Post, QueueHead, Slot, WINDOW_WORDS};
 use super::link::GREEDY_POLLS;
 use super::{bell, Header, Kind, Link, Mode, Role, Side};
-use crate::boundary::{clamp, prepare_to_write, Word};
+use crate::boundary::{clamp, prepare_to_read, prepare_to_write, Word};
 use crate::sync::{pause, AtomicU64};
 
 /// Slots that a worker looks at in one poll, besides the one that it last served.
@@ -84,9 +84,10 @@ impl<'a> Queue<'a> {
         if !wanted(header) || !header.is_tagged(next) {
             return None;
         }
+        let link = self.link(index, Role::Callee, header);
+        link.prefetch(header.size(), prepare_to_read);
         slot.claim.ticket.compare_exchange(ticket, next, AcqRel, Relaxed).ok()?;
         slot.claim.thread.store(thread as u64, Relaxed);
-        let link = self.link(index, Role::Callee, header);
         link.mode.set(Mode { by_worker: claim == Claim::Offers, ..link.mode.get() });
         Some(link)
     }
@@ -129,13 +130,13 @@ impl<'a> Queue<'a> {
     #[inline]
     pub fn work(&self, thread: usize, mut serve: impl FnMut(&Link<'a>) -> bool, mut idle: impl FnMut(u32) -> bool) {
         let state = &self.post(thread).state;
-        let (mut latest, mut cursor, mut misses) = (0, 0, 0u32);
+        let (mut latest, mut cursor, mut misses, mut was_short) = (0, 0, 0u32, false);
         self.head.polling.fetch_add(1, Relaxed);
         state.store(Post::SPINNING, Relaxed);
         while self.head.make_room.load(Relaxed) == 0 {
-            // See `Link::hush`. Other slots can be served meanwhile.
-            let is_hushed = misses < self.head.hush();
-            if !is_hushed && misses < GREEDY_POLLS {
+            // See `Link::poll`. Other slots can be served meanwhile.
+            let is_hushed = was_short && misses < self.head.hush();
+            if was_short && !is_hushed && misses < GREEDY_POLLS {
                 prepare_to_write(&self.slots[latest].header);
             }
             let (reach, mut found) = (self.reach(), None);
@@ -159,6 +160,7 @@ impl<'a> Queue<'a> {
             if !serve(&link) {
                 break;
             }
+            was_short = !link.windowed.get();
             state.store(Post::SPINNING, Relaxed);
         }
         self.head.polling.fetch_sub(1, Relaxed);

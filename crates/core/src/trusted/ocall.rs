@@ -104,7 +104,7 @@ impl Ocall<'_> {
             if let Err(error) = exchange.push(runtime, &link, self.request) {
                 return Some(Err(error));
             }
-            if !(switchless && (link.watch().poll(retries) || leases.is_claimed(&link))) {
+            if !(switchless && (link.poll(link.watch(), retries) || leases.is_claimed(&link))) {
                 if only_worker && leases.withdraw(&link) {
                     return None;
                 }

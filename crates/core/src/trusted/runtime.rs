@@ -174,11 +174,8 @@ impl Side for Runtime {
                 return Ok(());
             }
         }
-        if link.eager.get() {
-            link.hush();
-            if watch.poll(self.retries(&self.region.control().settings.reply_retries)) {
-                return Ok(());
-            }
+        if link.eager.get() && link.poll(watch, self.retries(&self.region.control().settings.reply_retries)) {
+            return Ok(());
         }
         bell::sleep_until(link.bell(), watch, |word, value| self.sleep(word, value))
     }

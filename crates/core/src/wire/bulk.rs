@@ -12,7 +12,6 @@ use core::mem::{self, size_of, size_of_val};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use super::{Reader, WireError};
-use crate::error::Failure;
 
 /// Runs `$body` with `$number` as each type for which any bytes are a value and no byte is padding.
 macro_rules! for_each_number {
@@ -63,7 +62,7 @@ pub fn read_vector<'de, V: Visitor<'de>>(reader: &mut Reader<'de>) -> Option<Res
             return Some(reader.counted(size_of::<Number>()).and_then(|bytes| {
                 let count = bytes.len() / size_of::<Number>();
                 let mut numbers = mem::ManuallyDrop::new(Vec::<Number>::new());
-                numbers.try_reserve_exact(count).map_err(|_| Failure::NoMemory { size: bytes.len() as u64 })?;
+                crate::boundary::reserve(&mut numbers, count)?;
                 // SAFETY: the vector has room for the bytes, which make `count` valid numbers. It is a
                 // `V::Value`, as checked above, and is not dropped here.
                 unsafe {

@@ -92,7 +92,8 @@ impl<'a> Message<'a> {
             return self.far = Vec::new();
         }
         let near = if self.copied <= NEAR_BYTES { self.near.bytes() } else { &[] };
-        if self.far.try_reserve(near.len() + bytes.len() + 1024).is_err() {
+        let more = (near.len() + bytes.len() + 1024).max(self.far.len().min(self.limit - size));
+        if boundary::reserve(&mut self.far, more).is_err() {
             return self.fail(Failure::NoMemory { size: size as u64 }.into());
         }
         self.far.extend_from_slice(near);

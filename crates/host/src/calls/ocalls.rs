@@ -36,11 +36,13 @@ impl Shared {
             return Err(no_such_method());
         }
         let mode = link.mode.get();
-        let choice = self.router.choose(Direction::Ocall, link, call.method, call.arguments.len(), !mode.direct);
+        let is_jailed = self.inside.get().is_none();
+        let mut choice = self.router.choose(Direction::Ocall, link, call.method, call.arguments.len(), is_jailed);
         let on_own_slot = link.role() == Role::Caller && !mode.direct;
         let switchless =
             mode.by_worker || (on_own_slot && link.eager.get() && link.last().has(protocol::Header::EAGER));
         if on_own_slot {
+            choice.decides = choice.fixed || !link.last().has(protocol::Header::BY_WORKER);
             let wanted = choice.switchless && (choice.fixed || link.turns.get() > CHATTY_TURNS);
             self.set_eagerness(link, &choice, wanted);
         } else if choice.switchless && !switchless {

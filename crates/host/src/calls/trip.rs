@@ -47,8 +47,7 @@ impl Shared {
     /// Polls for as long as a worker may take to claim the call, and says whether none has.
     #[inline(always)]
     pub fn is_passed_over(&self, trip: &mut Trip<'_>, link: &Link<'_>, watch: Watch<'_>) -> bool {
-        link.hush();
-        if watch.poll(self.workers.pickup_retries()) || self.slots.leases.is_claimed(link) {
+        if link.poll(watch, self.workers.pickup_retries()) || self.slots.leases.is_claimed(link) {
             trip.pickup = Pickup::Settled;
             return false;
         }

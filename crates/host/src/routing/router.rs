@@ -47,6 +47,8 @@ pub struct Choice<'a> {
     pub fixed: bool,
     /// The call has to run on its caller's thread.
     pub tied: bool,
+    /// See [`Sample::was_routed`].
+    pub decides: bool,
 }
 
 struct Entry {
@@ -183,7 +185,7 @@ impl Router {
         let tally = self.tally(link, lane);
         let is_due = tally.unsampled.load(Relaxed) + 1 >= u64::from(plan & !SWITCHLESS);
         let (fixed, tied) = (route != Route::Auto, route == Route::CallerThread);
-        Choice { lane, tally, start: is_due.then(now), switchless: plan & SWITCHLESS != 0, fixed, tied }
+        Choice { lane, tally, start: is_due.then(now), switchless: plan & SWITCHLESS != 0, fixed, tied, decides: true }
     }
 
     /// Counts a call whose route nobody chose.
@@ -213,8 +215,14 @@ impl Router {
         let tally = choice.tally;
         increment(&tally.outcomes[outcome as usize]);
         let calls = increment(&tally.unsampled);
-        let sample =
-            Sample { start: choice.start?, end: now(), calls, transitions, switchless: outcome == Outcome::Switchless };
+        let sample = Sample {
+            start: choice.start?,
+            end: now(),
+            calls,
+            transitions,
+            switchless: outcome == Outcome::Switchless,
+            was_routed: choice.decides,
+        };
         if self.observe(region, choice.lane, &sample) {
             tally.unsampled.store(0, Relaxed);
         }

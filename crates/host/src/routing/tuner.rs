@@ -68,6 +68,8 @@ pub struct Sample {
     pub transitions: u32,
     /// Whether a worker served it.
     pub switchless: bool,
+    /// Whether the lane's choice decided its route. An OCALL of a switchless ECALL is switchless in any case.
+    pub was_routed: bool,
 }
 
 /// What differs between lanes.
@@ -163,6 +165,14 @@ impl Tuner {
         let idle = sample.start.saturating_sub(self.last_end);
         let since_last = sample.end.saturating_sub(std::mem::replace(&mut self.last_end, sample.end));
         let adapts = !matches!(self.reason, Reason::Explicit | Reason::NoWorker);
+        if !sample.was_routed {
+            if self.reason == Reason::Unmeasured {
+                self.reason = Reason::Efficient;
+            }
+            self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
+            self.epoch = Epoch { start: sample.end, ..Epoch::default() };
+            return;
+        }
         if idle > MILLI / 2 + sample.calls * latency || sample.start < self.warm_at {
             // A pause says nothing about either route. The choice stands for the next burst.
             if sample.start >= self.warm_at && self.epoch.samples == 0 {
@@ -178,7 +188,10 @@ impl Tuner {
         epoch.latencies[epoch.samples % epoch.latencies.len()] = latency;
         (epoch.calls, epoch.samples) = (epoch.calls + sample.calls, epoch.samples + 1);
         let wall = sample.end.saturating_sub(epoch.start);
-        if epoch.samples < FEWEST_SAMPLES || wall < EPOCH {
+        // Only a worker needs time to show its worth. A trial of the ordinary route that is clearly lost ends early.
+        let is_trying_ordinary = self.stage == Stage::Trial && !self.switchless;
+        let is_lost = is_trying_ordinary && wall as f64 > 4.0 * epoch.calls as f64 * self.figures[1].interval;
+        if epoch.samples < FEWEST_SAMPLES || wall < if is_lost { EPOCH / 8 } else { EPOCH } {
             return;
         }
         let latencies = &mut epoch.latencies[..epoch.samples.min(15)];

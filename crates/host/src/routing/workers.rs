@@ -22,7 +22,7 @@ pub const DENSE_GAP: Duration = Duration::from_micros(50);
 pub const REPLY_POLLING: Duration = Duration::from_micros(250);
 /// Longer than it takes a sleeping caller to wake and call again, or a worker would never see two calls.
 const WORKER_POLLING: Duration = Duration::from_micros(100);
-/// About what the other side takes from seeing a small message to answering it. See `Link::hush`.
+/// About what the other side takes from seeing a small message to answering it. See `Link::poll`.
 const HUSH: Duration = Duration::from_nanos(65);
 /// So many dense calls in a row wake a worker.
 const DENSE_STREAK: u32 = 3;
@@ -179,10 +179,9 @@ impl Shared {
     #[inline]
     pub fn poll_for_reply(&self, link: &Link<'_>, watch: Watch<'_>) -> bool {
         let first = self.workers.reply_retries / 16;
-        link.hush();
-        watch.poll(first) || {
+        link.poll(watch, first) || {
             self.steer_server(link);
-            watch.poll(self.workers.reply_retries - first)
+            link.poll(watch, self.workers.reply_retries - first)
         }
     }
 
