@@ -277,12 +277,16 @@ impl Router {
         (nanos != 0).then_some(Duration::from_nanos(nanos))
     }
 
-    /// Sharing a graph out has a cost that is not the methods'. Discounting it lets short ones stop being shared.
+    /// A round trip includes waiting and the cost of sharing, and a graph that looks long is shared and gets longer
+    /// still. So the estimate follows a drop at once, but a rise only in steps, and a shared run is discounted.
     pub fn note_graph(&self, methods: impl Iterator<Item = u16>, per_call: Duration, was_shared: bool) {
-        let nanos = (per_call.as_nanos() as u64 / if was_shared { 2 } else { 1 }).max(1);
-        for time in methods.map(|method| &self.entries[usize::from(method)].graph_time) {
-            if time.load(Relaxed).max(1).ilog2().abs_diff(nanos.ilog2()) > 1 || time.load(Relaxed) == 0 {
-                time.store(nanos, Relaxed);
+        let (seen, mut last) = ((per_call.as_nanos() as u64 / if was_shared { 4 } else { 1 }).max(1), None);
+        for method in methods.filter(|&method| last.replace(method) != Some(method)) {
+            let time = &self.entries[usize::from(method)].graph_time;
+            match time.load(Relaxed) {
+                known if known == 0 || seen < known / 2 => time.store(seen, Relaxed),
+                known if seen / 4 > known => time.store(known.saturating_mul(2).max(seen / 64), Relaxed),
+                _ => {}
             }
         }
     }
