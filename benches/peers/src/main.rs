@@ -2,6 +2,7 @@
 //!
 //! `peers NAME BYTES` reads a count from each line of standard input, makes that many round trips, and prints the
 //! nanoseconds that they took. Between lines both processes sleep, so the suite can alternate with its own calls.
+//! A count of 0 ends it.
 //!
 //! A request is `BYTES` bytes from the caller's own buffer. Its reply is one more than the sum of their words.
 

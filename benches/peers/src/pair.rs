@@ -71,7 +71,7 @@ fn time(mut client: impl FnMut(&[u64]) -> Result<u64>, words: usize, mut control
     let mut request: Vec<u64> = (0..words as u64).collect();
     let first_reply = 1 + (words * (words - 1) / 2) as u64;
     for line in stdin().lines() {
-        let count: u64 = line?.parse()?;
+        let count @ 1.. = line?.parse::<u64>()? else { break };
         alarm::set(WATCHDOG);
         control.write_all(&count.to_le_bytes())?;
         control.read_exact(&mut [0])?;

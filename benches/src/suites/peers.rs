@@ -105,8 +105,9 @@ impl Peer {
 }
 
 impl Drop for Peer {
-    /// Waiting closes its input, at which it cleans up and ends.
+    /// Closing its input would not end it while a floor's forked process has a copy of the pipe.
     fn drop(&mut self) {
+        let _ = self.0.stdin.take().map(|mut input| input.write_all(b"0\n"));
         let _ = self.0.wait();
     }
 }
