@@ -1,14 +1,21 @@
 //! The atomics and locks in use, which `--cfg loom` swaps for the model checker's.
 
 #[cfg(not(loom))]
-pub use {
-    core::hint::spin_loop as pause,
-    core::sync::atomic::{fence, AtomicU64},
-    spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as MutexGuard},
+pub use core::{
+    hint::spin_loop as pause,
+    sync::atomic::{fence, AtomicU64},
 };
+#[cfg(all(feature = "std", not(loom)))]
+use std::sync as sleeping;
 
 #[cfg(loom)]
-pub use loom::sync::{atomic::fence, MutexGuard};
+use loom::sync as sleeping;
+#[cfg(loom)]
+pub use loom::sync::atomic::fence;
+#[cfg(any(feature = "std", loom))]
+pub use sleeping::MutexGuard;
+#[cfg(not(any(feature = "std", loom)))]
+pub use spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as MutexGuard};
 
 /// loom's atomic, whose stores are swaps. loom leaves a plain store unordered with another thread's earlier swap,
 /// even one that read an older value, and so finds lost wake-ups that the memory model rules out.
@@ -43,19 +50,20 @@ impl core::ops::Deref for AtomicU64 {
 #[cfg(loom)]
 pub fn pause() {}
 
-/// loom's mutex, with the signature of a spin lock.
-#[cfg(loom)]
-pub struct Mutex<T>(loom::sync::Mutex<T>);
+/// A lock that sleeps, with the signature of the spin lock that SGX has to use. With more threads than cores, those
+/// that spin keep the holder from running.
+#[cfg(any(feature = "std", loom))]
+pub struct Mutex<T>(sleeping::Mutex<T>);
 
-#[cfg(loom)]
+#[cfg(any(feature = "std", loom))]
 impl<T> Mutex<T> {
     /// Wraps `value`.
     pub fn new(value: T) -> Self {
-        Self(loom::sync::Mutex::new(value))
+        Self(sleeping::Mutex::new(value))
     }
 
-    /// Waits for the lock.
+    /// Waits for the lock. After a panic the enclave has ended, and its state only has to be dropped.
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().expect("a panic ends the model")
+        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }
