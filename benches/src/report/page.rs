@@ -1,5 +1,7 @@
 //! The report's page. It has no script and loads nothing.
 
+use std::collections::HashSet;
+
 use maud::{html, Markup, PreEscaped, DOCTYPE};
 
 use super::comparison::Comparison;
@@ -9,9 +11,10 @@ use crate::harness::{Results, Row};
 
 pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
     let sweeps = sweeps::find(&results.rows);
-    let is_swept = |row: &Row| sweeps.iter().flat_map(|sweep| &sweep.1).any(|&member| std::ptr::eq(member, row));
+    let swept: HashSet<_> = sweeps.iter().flat_map(|sweep| &sweep.1).map(|&row| &results.rows[row].group).collect();
     // A sweep's groups are many and alike, so their distributions are only with their tables.
-    let headline = groups(results).filter(|rows| rows.iter().any(|row| row.over_floor.is_some() && !is_swept(row)));
+    let has_floor = |rows: &[Row]| rows.iter().any(|row| row.over_floor.is_some());
+    let headline = groups(results).filter(|rows| has_floor(rows) && !swept.contains(&rows[0].group));
     let sections = [
         ("Ratios", "Each is of figures that were measured in alternation.", ratios(results)),
         (
