@@ -124,9 +124,11 @@ fn panic(panic: &PanicInfo<'_>) -> ! {
     if let Some(trusted) = TRUSTED.get() {
         trusted.end(cause);
     }
-    frame::find(ESCAPE, |activity| match activity {
-        Activity::Entering(escape) => Some(escape()),
-        _ => None,
+    frame::find(ESCAPE, |activity| {
+        if let Activity::Entering(escape) = activity {
+            escape();
+        }
+        None::<()>
     });
     // SAFETY: this thread came in by an ECALL of the application's own, and can only crash the enclave.
     unsafe { abort() }

@@ -40,10 +40,13 @@ pub fn leave(operation: u64, word: *const u64) {
         exit::SLEEP => futex::wait(word, operation >> 32, None),
         exit::WAKE => futex::wake_one(word),
         exit::WAKE_ALL => futex::wake_all(word),
-        _ => drop(frame::find(ENTERING, |activity| match activity {
-            Activity::Entering(advance) => Some(advance()),
-            _ => None,
-        })),
+        _ => {
+            frame::find(ENTERING, |activity| {
+                let Activity::Entering(advance) = activity else { return None };
+                advance();
+                Some(())
+            });
+        }
     }
 }
 

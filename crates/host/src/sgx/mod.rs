@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod runtime;
+mod simulator;
 mod status;
 
 use std::ffi::{c_void, CString};
@@ -15,10 +16,15 @@ use enclave_calls_core::error::Ending;
 use enclave_calls_core::trusted::entry;
 use runtime::Runtime;
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
+use simulator::{Resident, ThreadBlock};
 
 use crate::inside::{self, Door};
 use crate::os::memory::Mapping;
 use crate::os::process;
+
+/// How an ECALL waits for a TCS of an attached enclave, which may never have one for it.
+const TCS_PAUSE: Duration = Duration::from_micros(500);
+const TCS_ATTEMPTS: u32 = 60_000;
 
 /// What runs an SGX image. An image is built for one of the two, and neither stands in for the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,16 +88,18 @@ impl Image {
 
     pub fn load_from(&self, sdk: &Path, debug: bool, mapping: &Arc<Mapping>) -> Result<Loaded, String> {
         let refused = |cause: &dyn std::fmt::Display| format!("the image {}: {cause}", self.path.display());
-        let size = std::fs::metadata(&self.path)
-            .map_err(|error| refused(&format!("{error}; build it with `cargo enclave build`")))?
-            .len();
-        if size == 0 {
+        let file = std::fs::metadata(&self.path)
+            .map_err(|error| refused(&format!("{error}; build it with `cargo enclave build`")))?;
+        if !file.is_file() {
+            return Err(refused(&"it is not a file; name the `.signed.so` itself"));
+        } else if file.len() == 0 {
             return Err(refused(&"it is empty; build it again"));
         }
         let path = CString::new(self.path.as_os_str().as_bytes()).map_err(|error| refused(&error))?;
         let runtime = Runtime::get(sdk, self.mode)?;
         let id = runtime.create(&path, debug).map_err(|status| refused(&status::of_loading(status, self.mode)))?;
-        let mut loaded = Loaded { id, way_in: WayIn::Runtime(runtime), threads: 0, mapping: mapping.clone() };
+        let way_in = WayIn::Runtime { runtime, _resident: (self.mode == Sgx::Simulation).then(Resident::new) };
+        let mut loaded = Loaded { id, way_in, threads: 0, mapping: mapping.clone() };
         let mut threads = 0u64;
         let counted = loaded.call(entry::COUNT_THREADS, (&raw mut threads).cast());
         if counted.is_err() || threads == 0 {
@@ -105,7 +113,7 @@ impl Image {
 }
 
 enum WayIn {
-    Runtime(&'static Runtime),
+    Runtime { runtime: &'static Runtime, _resident: Option<Resident> },
     Stub(Stub),
 }
 
@@ -125,20 +133,26 @@ impl Loaded {
     fn call(&self, operation: u64, data: *mut c_void) -> Result<(), Ending> {
         // Without one, the runtime cannot report an overflow of the enclave's stack, and the host dies.
         process::ensure_signal_stack();
-        loop {
+        let thread_block = ThreadBlock::save();
+        for _ in 0..TCS_ATTEMPTS {
             let status = match self.way_in {
-                WayIn::Runtime(runtime) => runtime.enter(self.id, operation, data),
+                WayIn::Runtime { runtime, .. } => runtime.enter(self.id, operation, data),
                 // SAFETY: `Attached::new` was promised that this is the stub, which checks the id itself.
                 WayIn::Stub(stub) => unsafe { stub(self.id, operation, data) },
             };
             if status == sgx_status_t::SGX_SUCCESS as u32 {
                 return Ok(());
             } else if status != sgx_status_t::SGX_ERROR_OUT_OF_TCS as u32 {
+                thread_block.restore();
                 return Err(status::of_call(status));
             }
             // The application's own ECALLs hold the threads. This one has not started.
-            std::thread::sleep(Duration::from_micros(100));
+            std::thread::sleep(TCS_PAUSE);
         }
+        Err(Ending::Sgx(format!(
+            "no TCS came free in {:?}; set TCSPolicy to 1, or raise TCSNum, as with policy 0 each live thread keeps one",
+            TCS_PAUSE * TCS_ATTEMPTS
+        )))
     }
 }
 
@@ -155,7 +169,7 @@ impl Door for Loaded {
 impl Drop for Loaded {
     /// Every thread that enters holds this, so none is inside, where it would block the runtime for ever.
     fn drop(&mut self) {
-        if let WayIn::Runtime(runtime) = self.way_in {
+        if let WayIn::Runtime { runtime, .. } = self.way_in {
             runtime.destroy(self.id);
         }
     }

@@ -1,19 +1,13 @@
 //! Intel's untrusted runtime, loaded on first use so that the host builds and runs without it.
 
 use std::ffi::{c_char, c_int, c_void, CStr};
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use libloading::Library;
-use nix::libc;
-use nix::sys::memfd::{memfd_create, MFdFlags};
 use sgx_types::{sgx_enclave_id_t, sgx_launch_token_t, sgx_misc_attribute_t};
 
-use super::Sgx;
+use super::{simulator, Sgx};
 use crate::lock;
 
 // Statuses are `u32` here: `sgx_status_t` is a closed enum, and newer runtimes return more values than it has.
@@ -70,7 +64,7 @@ impl Runtime {
         let runtime = match mode {
             Sgx::Hardware => Self::load("libsgx_urts.so.2")
                 .map_err(|cause| format!("cannot load Intel's SGX runtime ({cause}); install the package libsgx-urts")),
-            Sgx::Simulation => Self::load_simulator(&sdk.join("lib64")).map_err(|cause| {
+            Sgx::Simulation => simulator::load(&sdk.join("lib64"), Self::load).map_err(|cause| {
                 format!(
                     "cannot load Intel's simulator from {} ({cause}); install the SGX SDK, or set SGX_SDK",
                     sdk.display()
@@ -78,17 +72,6 @@ impl Runtime {
             }),
         }?;
         Ok(cell.get_or_init(|| runtime))
-    }
-
-    /// The simulator needs a library that has no SONAME, so loading that by its path does not count, and only a
-    /// search path finds it. An empty library in memory supplies one, and spares users `LD_LIBRARY_PATH`.
-    fn load_simulator(folder: &Path) -> Result<Self, String> {
-        let path = folder.join("libsgx_urts_sim.so");
-        std::fs::metadata(&path).map_err(|error| error.to_string())?;
-        let mut file =
-            File::from(memfd_create("sgx-simulator", MFdFlags::MFD_CLOEXEC).map_err(|error| error.to_string())?);
-        file.write_all(&library_that_needs(&path, folder)).map_err(|error| error.to_string())?;
-        Self::load(&format!("/proc/self/fd/{}", file.as_raw_fd()))
     }
 
     fn load(name: &str) -> Result<Self, String> {
@@ -119,28 +102,4 @@ impl Runtime {
         // SAFETY: the runtime checks the id.
         unsafe { (self.destroy)(id) };
     }
-}
-
-/// An ELF shared object with nothing but a dependency, and a DT_RPATH, which also serves that one's dependencies.
-fn library_that_needs(needed: &Path, search: &Path) -> Vec<u8> {
-    const HEADERS: u64 = 64 + 3 * 56;
-    const DYNAMIC: u64 = 6 * 16;
-    const NULL_SYMBOL: u64 = 24;
-    let (needed, search) = (needed.as_os_str().as_bytes(), search.as_os_str().as_bytes());
-    let strings = [b"\0", needed, b"\0", search, b"\0"].concat();
-    let (symbols, strings_at) = (HEADERS + DYNAMIC, HEADERS + DYNAMIC + NULL_SYMBOL);
-    let size = strings_at + strings.len() as u64;
-    let halves = |halves: [u64; 4]| halves.iter().rev().fold(0, |word, half| word << 16 | half);
-    let segment = |kind: u32, start, len, align| [u64::from(kind) | 6 << 32, start, start, start, len, len, align];
-    let words = [
-        // Magic, 64 bits, little-endian; a shared object for x86-64; three program headers, right after this one.
-        &[u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"), 0, halves([3, 62, 1, 0]), 0, 64, 0][..],
-        &[halves([0, 0, 64, 56]), halves([3, 0, 0, 0])],
-        &segment(libc::PT_LOAD, 0, size, 4096),
-        &segment(libc::PT_DYNAMIC, HEADERS, DYNAMIC, 8),
-        &segment(libc::PT_GNU_STACK, 0, 0, 16),
-        // DT_NEEDED, DT_RPATH, DT_STRTAB, DT_STRSZ, DT_SYMTAB and DT_NULL, then the null symbol.
-        &[1, 1, 15, needed.len() as u64 + 2, 5, strings_at, 10, strings.len() as u64, 6, symbols, 0, 0, 0, 0, 0],
-    ];
-    words.concat().into_iter().flat_map(u64::to_le_bytes).chain(strings).collect()
 }
