@@ -136,7 +136,7 @@ fn launchers(ocalls: Option<&Type>, twin: &Ident) -> (TokenStream, TokenStream) 
 
             /// Starts the enclave with a handler that calls back into it. The proxy that `handler` is given does
             /// not keep the enclave alive.
-            pub fn launch_with #generics(#backend, handler: impl FnOnce(Self) -> __Handler) -> #blocking {
+            pub fn launch_with #generics(#backend, handler: impl ::core::ops::FnOnce(Self) -> __Handler) -> #blocking {
                 __private::launch(backend, handler)
             }
         },
@@ -149,7 +149,7 @@ fn launchers(ocalls: Option<&Type>, twin: &Ident) -> (TokenStream, TokenStream) 
             /// As [`Self::launch_with`], without blocking the runtime.
             pub async fn launch_async_with #generics(
                 #backend,
-                handler: impl FnOnce(#twin) -> __Handler + ::core::marker::Send + 'static,
+                handler: impl ::core::ops::FnOnce(#twin) -> __Handler + ::core::marker::Send + 'static,
             ) -> #awaited {
                 __private::launch_async(backend, handler).await
             }

@@ -164,6 +164,7 @@ pub fn scoped(impls: TokenStream) -> TokenStream {
     quote! {
         #[allow(unused, deprecated, clippy::all, clippy::pedantic)]
         const _: () = {
+            use ::core::default::Default as _;
             use ::enclave_calls::__private::{self, PutAny as _};
             #impls
         };
