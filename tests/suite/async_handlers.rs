@@ -66,7 +66,10 @@ on! { every_backend:
                 assert_eq!(enclave.reflect_outside(len).await, Ok(Ok(true)), "{len} bytes");
             }
             assert_eq!(enclave.raise_outside(&[1, 2]).await, Ok(Ok([vec![3, 3], vec![2, 1]])));
-            assert_mentions(enclave.fetch_outside(5 * MIB).await.unwrap().unwrap_err(), &["over the limit", "may have run"]);
+            assert_mentions(
+                enclave.fetch_outside(5 * MIB).await.unwrap().unwrap_err(),
+                &["over the limit", "may have run"],
+            );
             let blocking = enclave.to_blocking();
             assert_eq!(tokio::task::spawn_blocking(move || blocking.double_outside(4)).await.unwrap(), Ok(Ok(8)));
             assert!(enclave.shutdown(PATIENCE).await);
@@ -100,12 +103,16 @@ on! { every_backend:
     fn call_backs_from_async_handlers_do_not_deadlock_when_every_slot_or_thread_is_taken(place: &Place) {
         for (slots, threads) in [(2, 8), (16, 2)] {
             on_one_thread(place, |backend| async {
-                let (enclave, mut callers) = (launch(backend.slots(slots).threads(threads), 1).await, tokio::task::JoinSet::new());
+                let (enclave, mut callers) =
+                    (launch(backend.slots(slots).threads(threads), 1).await, tokio::task::JoinSet::new());
                 for enclave in vec![enclave; 8] {
                     callers.spawn(async move { enclave.descend(1).await.unwrap() });
                 }
                 let outcomes = tokio::time::timeout(PATIENCE, callers.join_all()).await.expect("a deadlock");
-                assert!(outcomes.iter().all(|outcome| [Ok(2), refused(Failure::Busy)].contains(outcome)), "{outcomes:?}");
+                assert!(
+                    outcomes.iter().all(|outcome| [Ok(2), refused(Failure::Busy)].contains(outcome)),
+                    "{outcomes:?}"
+                );
             });
         }
     }
@@ -123,7 +130,8 @@ on! { every_backend:
     }
 
     fn an_async_handler_outside_a_runtime_is_refused(place: &Place) {
-        let launched = SubjectProxy::launch_with(place.backend(), |proxy| Waiter(proxy.to_async(), Barrier::new(1).into()));
+        let launched =
+            SubjectProxy::launch_with(place.backend(), |proxy| Waiter(proxy.to_async(), Barrier::new(1).into()));
         assert_mentions(launched.unwrap_err(), &["tokio runtime", "launch_async"]);
     }
 }

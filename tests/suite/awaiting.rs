@@ -138,7 +138,10 @@ on! { every_backend:
                     let arrival = arrivals.fetch_add(1, Relaxed);
                     let count = enclave.bump().await.unwrap();
                     // Of those that came earlier, only the ones that hold a slot can still be waiting.
-                    assert!(departures.fetch_add(1, Relaxed) + SLOTS as u64 > arrival, "caller {arrival} jumped the queue");
+                    assert!(
+                        departures.fetch_add(1, Relaxed) + SLOTS as u64 > arrival,
+                        "caller {arrival} jumped the queue"
+                    );
                     count
                 })
             }));

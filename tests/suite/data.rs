@@ -149,7 +149,8 @@ on! { every_backend:
         assert_eq!(hex::encode(client.sha256(b"abc").unwrap()), hash);
         let sealed = "0388dace60b6a392f328c2b971b2fe78ab6e47d42cec13bdf53a67b21257bddf";
         assert_eq!(hex::encode(client.seal([0; 16], [0; 12], &[0; 16]).unwrap()), sealed);
-        let present = [is_x86_feature_detected!("aes"), is_x86_feature_detected!("pclmulqdq"), is_x86_feature_detected!("sha")];
+        let present =
+            [is_x86_feature_detected!("aes"), is_x86_feature_detected!("pclmulqdq"), is_x86_feature_detected!("sha")];
         assert_eq!(client.cpu_features(), Ok(present));
     }
 }

@@ -1,7 +1,7 @@
 //! Batches and graphs of calls.
 
-use conformance_enclave::pattern;
 use conformance_enclave::shapes::Even;
+use conformance_enclave::{heap, pattern};
 use enclave_calls::{Failure, Node};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -54,24 +54,16 @@ on! { every_backend:
         let mut graph = client.graph();
         let (bytes, sum) = (graph.produce(1000usize), graph.add(40u64, 2u64));
         let (checked, quotient) = (graph.is_pattern(bytes), graph.divide(sum, 6u64));
-        let (doubled, mixed) = (graph.double_outside(quotient.ok()), graph.echo_borrowed("text", &[1u32, 2][..], (), bytes));
+        let (doubled, mixed) =
+            (graph.double_outside(quotient.ok()), graph.echo_borrowed("text", &[1u32, 2][..], (), bytes));
         graph.keep(sum);
         let results = client.run(&mut graph).unwrap();
         assert_eq!((results.get(checked), results.get(sum), results.get(doubled)), (Ok(true), Ok(42), Ok(Ok(14))));
         assert_eq!(results.get(mixed), Ok(("text".into(), vec![1, 2], pattern(1000))));
-        assert_eq!((results.get(bytes), results.get(quotient)), (interrupted(Failure::NotReturned), interrupted(Failure::NotReturned)));
-    }
-
-    /// The reply could not hold them.
-    fn intermediate_results_do_not_cross_the_boundary(case: &Case) {
-        let client = case.launch_with(|backend| backend.message_limit(4096));
-        let mut graph = client.graph();
-        let produced = [(); 8].map(|()| graph.produce(3000usize));
-        let checks = produced.map(|bytes| graph.is_pattern(bytes));
-        let results = client.run(&mut graph).unwrap();
-        assert!(checks.into_iter().all(|check| results.get(check) == Ok(true)));
-        produced.into_iter().for_each(|bytes| graph.keep(bytes));
-        assert_mentions(client.run(&mut graph).err().unwrap(), &["over the limit of 4096"]);
+        assert_eq!(
+            (results.get(bytes), results.get(quotient)),
+            (interrupted(Failure::NotReturned), interrupted(Failure::NotReturned))
+        );
     }
 
     fn a_failure_fails_its_dependants_and_nothing_else(case: &Case) {
@@ -169,5 +161,19 @@ on! { every_backend:
                 assert_eq!(results.get(node), expected, "{program:?}");
             }
         }
+    }
+}
+
+// In process, the enclave's heap is the host's.
+on! { isolating_backends:
+    fn an_intermediate_result_never_reaches_the_host(case: &Case) {
+        let client = case.launch();
+        let mut graph = client.graph();
+        let bytes = graph.produce(2 * MIB);
+        let (checked, before) = (graph.is_pattern(bytes), heap::usage().live);
+        assert_eq!(client.run(&mut graph).unwrap().get(checked), Ok(true));
+        assert!(heap::usage().peak < before + MIB);
+        graph.keep(bytes);
+        assert!(client.run(&mut graph).unwrap().get(bytes) == Ok(pattern(2 * MIB)));
     }
 }

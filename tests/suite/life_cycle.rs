@@ -224,7 +224,8 @@ impl Reader for () {
 // An SGX image cannot hold a system call: the builder refuses it.
 on! { [jail Jail]
     fn a_forbidden_system_call_ends_only_the_jail_and_is_named(case: &Case) {
-        let (bystander, reader) = (case.launch(), ReaderProxy::launch(Backend::jail(|_| ()).route(case.route)).unwrap());
+        let (bystander, reader) =
+            (case.launch(), ReaderProxy::launch(Backend::jail(|_| ()).route(case.route)).unwrap());
         let outcome = match bystander.runtime() {
             None => reader.read_own_executable(),
             Some(runtime) => runtime.block_on(reader.to_async().read_own_executable()),

@@ -5,9 +5,13 @@ mod rig;
 
 mod async_handlers;
 mod awaiting;
+mod builder;
 mod data;
+mod existing_app;
 mod graphs;
+mod images;
 mod life_cycle;
+mod macros;
 mod memory;
 mod mismatch;
 mod settings;

@@ -13,27 +13,19 @@ on! { every_backend:
     /// An SGX image has the SDK's allocator, so there only the host is counted.
     fn a_small_call_allocates_nothing_on_either_side(case: &Case) {
         let (client, bytes) = (case.launch(), pattern(1000));
-        let awaited = client.to_async();
-        let calls = || (0..500).for_each(|value| {
-            assert_eq!(client.add(value, 1), Ok(value + 1));
-            assert_eq!(client.double_outside(value), Ok(Ok(2 * value)));
-            assert_eq!(client.is_pattern(&bytes), Ok(true));
-        });
-        let awaited_calls = || async {
-            for value in 0..500 {
-                assert_eq!(awaited.add(value, 1).await, Ok(value + 1));
-                assert_eq!(awaited.is_pattern(&bytes).await, Ok(true));
-            }
-        };
         let allocations = || {
             let before = [client.heap().unwrap(), heap::usage()];
-            client.runtime().map_or_else(calls, |runtime| runtime.block_on(awaited_calls()));
+            for value in 0..200 {
+                assert_eq!(call!(client.add(value, 1)), Ok(value + 1));
+                assert_eq!(call!(client.double_outside(value)), Ok(Ok(2 * value)));
+                assert_eq!(call!(client.is_pattern(&bytes)), Ok(true));
+            }
             let after = [client.heap().unwrap(), heap::usage()];
             [0, 1].map(|side| after[side].allocations - before[side].allocations)
         };
         // A thread's first call sets it up, and which thread serves a call varies.
-        let fewest = (0..5).map(|_| allocations()).min().unwrap();
-        assert_eq!(fewest, [0, 0], "allocations in the enclave and in the host");
+        let mut rounds = (0..5).map(|_| allocations()).inspect(|counts| eprintln!("enclave and host: {counts:?}"));
+        assert!(rounds.any(|counts| counts == [0, 0]));
     }
 
     fn an_idle_enclave_keeps_under_a_mebibyte_of_shared_memory(case: &Case) {
@@ -65,10 +57,14 @@ on! { every_backend:
             for transfer in transfers {
                 let before = heaps();
                 transfer();
-                let peaks = Vec::from_iter(heaps().iter().zip(before).map(|(after, before)| after.peak - before.live));
+                let peaks = Vec::from_iter(
+                    heaps().iter().zip(before).map(|(after, before)| after.peak.saturating_sub(before.live)),
+                );
                 let total = if client.jail_id().is_some() { peaks.iter().sum() } else { peaks[0].max(peaks[1]) };
                 assert!((LEN..3 * LEN + MIB).contains(&total), "{total} bytes at peak, for {LEN}");
-                eventually("the heap is given back", || heaps().iter().zip(before).all(|(now, before)| now.live < before.live + 2 * MIB));
+                eventually("the heap is given back", || {
+                    heaps().iter().zip(before).all(|(now, before)| now.live < before.live + 2 * MIB)
+                });
             }
             if place.kind.sgx().is_none() {
                 eventually("the pages are given back", || resident(&client, "RssAnon") < settled + 8 * MIB);

@@ -80,7 +80,10 @@ on! { native_backends:
             launch_behind!(backend(), changed_result).err(),
             launch_behind!(backend(), changed_ocall).err(),
         ];
-        assert_eq!(refusals.to_vec(), vec![Some(LaunchError::Mismatch { host: "Ledger", enclave: "Ledger".into() }); 7]);
+        assert_eq!(
+            refusals.to_vec(),
+            vec![Some(LaunchError::Mismatch { host: "Ledger", enclave: "Ledger".into() }); 7]
+        );
         assert_eq!(launch_behind!(backend(), rebuilt).unwrap().open(vec![None], 2, 5), Ok(4));
     }
 }

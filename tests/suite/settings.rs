@@ -53,7 +53,10 @@ on! { every_backend:
     fn a_methods_setting_wins_over_its_attribute_which_wins_over_the_enclaves(place: &Place) {
         let routes = |configure: Setting| {
             let client = place.launch(configure);
-            assert_eq!((client.add(1, 2), client.add_ordinarily(1, 2), client.double_outside(1)), (Ok(3), Ok(3), Ok(Ok(2))));
+            assert_eq!(
+                (client.add(1, 2), client.add_ordinarily(1, 2), client.double_outside(1)),
+                (Ok(3), Ok(3), Ok(Ok(2)))
+            );
             ["add", "add_ordinarily", "double"].map(|method| route_of(&client.stats(), method))
         };
         let [switchless, ordinary] = [Route::Switchless, Route::Ordinary].map(|route| (route, Reason::Explicit));
@@ -80,7 +83,10 @@ on! { every_backend:
     fn a_switchless_call_that_finds_no_worker_falls_back(place: &Place) {
         let client = place.launch(|backend| backend.route(Route::Switchless).workers(0));
         (1..=20).for_each(|count| assert_eq!(client.bump(), Ok(count)));
-        assert_eq!(client.stats().method("bump").map(|bump| (bump.switchless, bump.ordinary, bump.fallbacks)), Some((0, 20, 20)));
+        assert_eq!(
+            client.stats().method("bump").map(|bump| (bump.switchless, bump.ordinary, bump.fallbacks)),
+            Some((0, 20, 20))
+        );
     }
 
     fn the_callers_thread_is_pinned_only_on_request(place: &Place) {
@@ -89,7 +95,8 @@ on! { every_backend:
             let client = place.launch(|backend| backend.affinity(affinity).route(Route::Switchless));
             (0..100).for_each(|value| assert_eq!(client.add(value, 1), Ok(value + 1)));
             assert_eq!(allowed_cores(), before);
-            let pinned = client.spawn(|client| client.pin_this_thread().map(|()| allowed_cores())).join().unwrap().unwrap();
+            let pinned =
+                client.spawn(|client| client.pin_this_thread().map(|()| allowed_cores())).join().unwrap().unwrap();
             assert!(cores == 1 || (pinned == before) == (affinity == Affinity::Floating), "{affinity:?}: {pinned}");
         }
     }
@@ -122,7 +129,8 @@ on! { every_backend:
 
 on! { unjailed_backends:
     fn a_method_tied_to_its_caller_waits_for_a_thread_rather_than_hand_over(place: &Place) {
-        let client = place.launch(|backend| backend.threads(1).route(Route::Switchless).method_route("hold", Route::CallerThread));
+        let client = place
+            .launch(|backend| backend.threads(1).route(Route::Switchless).method_route("hold", Route::CallerThread));
         client.desk.open(2);
         let holder = client.hold_at(1);
         let pool = || client.stats().enclave_pool;
@@ -138,13 +146,19 @@ on! { unjailed_backends:
 
 on! { jails:
     fn a_jail_refuses_a_method_that_is_tied_to_its_caller(place: &Place) {
-        assert_mentions(place.refusal(|backend| backend.method_route("add", Route::CallerThread)), &["add", "cannot enter a jail"]);
+        assert_mentions(
+            place.refusal(|backend| backend.method_route("add", Route::CallerThread)),
+            &["add", "cannot enter a jail"],
+        );
     }
 }
 
 on! { isolating_backends:
     fn a_modelled_transition_is_refused_where_there_is_a_real_one(place: &Place) {
-        assert_mentions(place.refusal(|backend| backend.transition_cost(Duration::from_micros(2))), &["transition_cost"]);
+        assert_mentions(
+            place.refusal(|backend| backend.transition_cost(Duration::from_micros(2))),
+            &["transition_cost"],
+        );
     }
 }
 
@@ -160,7 +174,15 @@ on! { native_backends:
     }
 
     fn a_constructor_that_never_returns_times_out(place: &Place) {
-        let (backend, timeout) = (place.kind.of::<_, ()>("", |_| loop { std::thread::park() }).unwrap(), Duration::from_millis(50));
+        let (backend, timeout) = (
+            place
+                .kind
+                .of::<_, ()>("", |_| loop {
+                    std::thread::park()
+                })
+                .unwrap(),
+            Duration::from_millis(50),
+        );
         assert_eq!(EmptyProxy::launch(backend.launch_timeout(timeout)).unwrap_err(), LaunchError::TimedOut(timeout));
     }
 }

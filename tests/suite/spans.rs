@@ -9,7 +9,8 @@ on! { every_backend:
     fn spans_and_events_name_methods_but_hold_no_argument_or_result(place: &Place) {
         const SECRET: u64 = 987_654_321_012;
         let log = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_span_events(FmtSpan::FULL);
+        let subscriber =
+            tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_span_events(FmtSpan::FULL);
         subscriber.without_time().with_writer(log.reopen().unwrap()).init();
         Case::each(place, |case| {
             let (client, start) = (case.launch(), std::fs::read_to_string(&log).unwrap().len());

@@ -44,7 +44,11 @@ on! { every_backend:
             for (steps, asks) in samples(25, plans()) {
                 let outcomes = run_in_order(&steps);
                 let expected = asks.iter().map(|&ask| outcomes[ask]).collect();
-                assert_eq!(call!(client.run_plan(steps.clone(), asks)), Ok(Ok(expected)), "{workers} workers, {steps:?}");
+                assert_eq!(
+                    call!(client.run_plan(steps.clone(), asks)),
+                    Ok(Ok(expected)),
+                    "{workers} workers, {steps:?}"
+                );
             }
         }
     }
@@ -80,7 +84,8 @@ on! { every_backend:
 
     fn a_million_tasks_run_with_few_pending_at_a_time(place: &Place) {
         for workers in [0, 1] {
-            let (last, most_pending) = place.launch(|backend| backend.workers(workers).task_limit(1000)).chain(1_000_000).unwrap().unwrap();
+            let (last, most_pending) =
+                place.launch(|backend| backend.workers(workers).task_limit(1000)).chain(1_000_000).unwrap().unwrap();
             assert_eq!(last, 1_000_000);
             assert!(most_pending <= 1000, "{most_pending} were pending");
         }
@@ -110,12 +115,16 @@ on! { every_backend:
         call!(client.open_stock(16)).unwrap();
         fills();
         assert_eq!(call!(client.stock_history()), Ok((16, 0)));
-        let takers = [(); 4].map(|()| client.spawn(|client| Vec::from_iter((0..100).map(|_| call!(client.take_from_stock()).unwrap()))));
+        let takers = [(); 4].map(|()| {
+            client.spawn(|client| Vec::from_iter((0..100).map(|_| call!(client.take_from_stock()).unwrap())))
+        });
         let taken = BTreeSet::from_iter(takers.into_iter().flat_map(|taker| taker.join().unwrap()));
         assert!(taken.len() == 400 && !taken.contains(&0), "{taken:?}");
         fills();
         call!(client.close_stock()).unwrap();
-        eventually("all that was not taken is wiped", || call!(client.stock_history()).is_ok_and(|(made, wiped)| wiped >= 16 && made == 400 + wiped));
+        eventually("all that was not taken is wiped", || {
+            call!(client.stock_history()).is_ok_and(|(made, wiped)| wiped >= 16 && made == 400 + wiped)
+        });
     }
 
     fn with_no_workers_a_stock_makes_values_on_demand(case: &Case) {

@@ -35,7 +35,9 @@ on! { every_backend:
 
     fn a_call_that_comes_as_the_worker_falls_asleep_is_not_lost(case: &Case) {
         for retries in [None, Some(0), Some(30)] {
-            let client = case.launch_with(|backend| retries.into_iter().fold(backend, |backend, polls| backend.worker_retries(polls)));
+            let client = case.launch_with(|backend| {
+                retries.into_iter().fold(backend, |backend, polls| backend.worker_retries(polls))
+            });
             for pause in 0..200 {
                 let start = Instant::now();
                 while start.elapsed() < Duration::from_micros(pause) {}
@@ -55,13 +57,15 @@ on! { every_backend:
 
     fn each_call_of_many_callers_runs_once_and_gets_its_own_reply(case: &Case) {
         let client = case.launch_with(|backend| backend.slots(5));
-        let calls = |caller: u64| client.spawn(move |client| {
-            let turn = |turn| {
-                assert_eq!(call!(client.double_outside(caller << 32 | turn)), Ok(Ok(caller << 33 | turn << 1)));
-                call!(client.bump()).unwrap()
-            };
-            Vec::from_iter((0..100).map(turn))
-        });
+        let calls = |caller: u64| {
+            client.spawn(move |client| {
+                let turn = |turn| {
+                    assert_eq!(call!(client.double_outside(caller << 32 | turn)), Ok(Ok(caller << 33 | turn << 1)));
+                    call!(client.bump()).unwrap()
+                };
+                Vec::from_iter((0..100).map(turn))
+            })
+        };
         let mut counts = join_all((0..16).map(calls)).concat();
         counts.sort_unstable();
         assert_eq!(counts, Vec::from_iter(1..=1600));
@@ -96,9 +100,11 @@ on! { every_backend:
     /// An SGX image also wipes a thread's locals at each entry, and hands its TCS to the next caller.
     fn nested_calls_finish_while_every_slot_is_taken_and_callers_change_threads(case: &Case) {
         let client = case.launch_with(|backend| backend.slots(2).threads(2).workers(1));
-        let descents = |levels| client.spawn(move |client| {
-            (0..10).for_each(|_| assert_eq!(call!(client.descend(levels)), Ok(Ok(levels + 1))));
-        });
+        let descents = |levels| {
+            client.spawn(move |client| {
+                (0..10).for_each(|_| assert_eq!(call!(client.descend(levels)), Ok(Ok(levels + 1))));
+            })
+        };
         join_all((0..8).map(descents));
     }
 }

@@ -79,14 +79,23 @@ on! { every_backend:
                 call!(hasty.produce(bytes.len())).map(|produced| produced == bytes),
             ];
             for outcome in outcomes {
-                assert!(matches!(outcome.as_ref().map_err(|error| error.failure()), Ok(true) | Err(Some(Failure::TimedOut))), "{outcome:?}");
+                assert!(
+                    matches!(
+                        outcome.as_ref().map_err(|error| error.failure()),
+                        Ok(true) | Err(Some(Failure::TimedOut))
+                    ),
+                    "{outcome:?}"
+                );
                 succeeded += u64::from(outcome.is_ok());
                 may_have_run += u64::from(outcome.is_err_and(|error| error.may_have_run()));
             }
         }
         assert_slots_return(&client);
         let ran = call!(client.count()).unwrap();
-        assert!((succeeded..=succeeded + may_have_run).contains(&ran), "{ran} ran, {succeeded} succeeded, {may_have_run} may have");
+        assert!(
+            (succeeded..=succeeded + may_have_run).contains(&ran),
+            "{ran} ran, {succeeded} succeeded, {may_have_run} may have"
+        );
     }
 
     fn the_longest_timeout_is_no_timeout(case: &Case) {

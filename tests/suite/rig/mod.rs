@@ -8,6 +8,7 @@ mod case;
 mod desk;
 pub mod isolation;
 pub mod process;
+pub mod project;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};

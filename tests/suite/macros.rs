@@ -1,0 +1,106 @@
+//! What the attributes accept, what they refuse, and what they carry over.
+
+use std::collections::BTreeSet;
+
+use enclave_calls::Backend;
+
+use crate::rig::assert_mentions;
+use crate::rig::project::{fixture, Project};
+
+/// The compiler's wording changes between versions, so only the lines are checked.
+#[test]
+fn a_type_that_cannot_cross_or_does_not_fit_is_an_error_at_the_offending_line() {
+    let source = fixture("mistyped.rs");
+    let project = Project::new("mistyped", "", &format!("[lib]\npath = {source:?}"));
+    let errors = project.cargo("check --message-format=short").unwrap_err();
+    let line_of = |error: &str| error.split_once("mistyped.rs:")?.1.split(':').next()?.parse::<usize>().ok();
+    let blamed = BTreeSet::from_iter(errors.lines().filter(|line| line.contains(": error")).filter_map(line_of));
+    let text = std::fs::read_to_string(source).unwrap();
+    let marked = (1..).zip(text.lines()).filter(|(_, line)| line.ends_with("// blamed")).map(|(number, _)| number);
+    assert_eq!(blamed, marked.collect(), "{errors}");
+}
+
+#[test]
+fn doc_comments_carry_over_to_the_proxies() {
+    let project = Project::new("documented", "", &format!("[lib]\npath = {:?}", fixture("counter.rs")));
+    project.cargo("doc --no-deps").unwrap();
+    let page =
+        |name| std::fs::read_to_string(project.path(&format!("target/doc/documented/struct.{name}.html"))).unwrap();
+    for name in ["CounterProxy", "CounterGraph"] {
+        assert_mentions(page(name), &["counted by nested calls", "The sum, which has to fit"]);
+    }
+    assert_mentions(page("StepsProxy"), &["Asked once for each level", "Counts the levels below"]);
+}
+
+/// Nothing that generated code might take for granted is in scope here, or means what it usually does.
+#[no_implicit_prelude]
+#[allow(dead_code, non_camel_case_types, clippy::too_many_arguments)]
+mod shadowed {
+    struct Result;
+    struct Option;
+    struct Vec;
+    struct Send;
+    struct FnOnce;
+    struct Message;
+    struct Ok;
+    mod core {}
+    mod enclave_calls {}
+
+    #[::enclave_calls::ocalls]
+    pub trait Outer {
+        fn call(&self, method: u8, arguments: &mut [u8], target: u8, limit: u8) -> u8;
+    }
+
+    #[::enclave_calls::ecalls(ocalls = Outer)]
+    pub trait Inner {
+        fn call(&self, request: u8, inbox: u8, outcome: u8, values: u8, result: u8, reply: u8, node: u8) -> [u8; 7];
+        fn r#match(&self, r#type: u8, buffers: &mut [u8], send: &str, _: u8, print: &[u16]) -> u8;
+        fn stats(&self) -> u8;
+        fn clone(&self) -> u8;
+        fn shutdown(&self) -> u8;
+        fn with_default(&self) -> u8 {
+            9
+        }
+    }
+}
+
+impl shadowed::Outer for () {
+    fn call(&self, method: u8, arguments: &mut [u8], target: u8, limit: u8) -> u8 {
+        arguments.copy_from_slice(&[method, target]);
+        limit
+    }
+}
+
+struct Relay(shadowed::OuterProxy);
+
+impl shadowed::Inner for Relay {
+    fn call(&self, a: u8, b: u8, c: u8, d: u8, e: u8, f: u8, g: u8) -> [u8; 7] {
+        [a, b, c, d, e, f, g]
+    }
+
+    fn r#match(&self, first: u8, buffer: &mut [u8], text: &str, last: u8, numbers: &[u16]) -> u8 {
+        self.0.call(first, buffer, (text.len() + numbers.len()) as u8, last).unwrap()
+    }
+
+    fn stats(&self) -> u8 {
+        1
+    }
+
+    fn clone(&self) -> u8 {
+        2
+    }
+
+    fn shutdown(&self) -> u8 {
+        3
+    }
+}
+
+#[test]
+fn names_in_a_trait_and_around_it_never_collide_with_generated_code() {
+    let inner = shadowed::InnerProxy::launch(Backend::in_process(Relay), ()).unwrap();
+    assert_eq!(inner.call(1, 2, 3, 4, 5, 6, 7), Ok([1, 2, 3, 4, 5, 6, 7]));
+    let mut buffer = [0; 2];
+    assert_eq!((inner.r#match(4, &mut buffer, "abc", 6, &[1, 1]), buffer), (Ok(6), [4, 5]));
+    assert_eq!([inner.stats(), inner.clone(), inner.shutdown(), inner.with_default()], [1, 2, 3, 9].map(Ok));
+    assert!((*inner).stats().method("match").is_some());
+}
