@@ -1,8 +1,7 @@
 //! The client's host half. It holds no session key, and only passes batches on.
 
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::net::SocketAddr;
+use std::sync::Mutex;
 
 use anyhow::{anyhow, Context, Result};
 use backends::Choice;
@@ -11,17 +10,19 @@ use tunnel_enclave::link::Millis;
 use tunnel_enclave::{Identity, Status, TunnelProxy};
 
 use super::control::Managed;
+use super::files;
 use super::pump::{Arrivals, End};
 use super::socket::Path;
+use crate::inspect::keylog::KeyLog;
 
-/// The most of a key log that goes with one batch.
-const KEY_LOG_BYTES: u64 = 1 << 20;
+/// With one batch. Any others go with the next.
+const MOST_SECRETS: usize = 1 << 14;
 
 /// The client's end.
 pub struct Client {
     enclave: TunnelProxy,
     server: SocketAddr,
-    key_log: Option<File>,
+    key_log: Option<Mutex<KeyLog>>,
 }
 
 impl Client {
@@ -31,8 +32,9 @@ impl Client {
         server: SocketAddr,
         identity: Identity,
         configuration: &[u8],
-        key_log: Option<File>,
+        key_log: Option<&std::path::Path>,
     ) -> Result<Self> {
+        let key_log = key_log.map(files::follow).transpose()?.map(Mutex::new);
         let enclave = TunnelProxy::launch(choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?)?;
         enclave
             .start(identity, configuration, key_log.is_some())?
@@ -46,22 +48,25 @@ impl Client {
     }
 
     /// A TLS library logs a key before it sends under it. The packets have been read, so their keys are there.
-    fn new_keys(&self) -> Result<Vec<u8>> {
-        let mut lines = Vec::new();
-        if let Some(mut file) = self.key_log.as_ref() {
-            // It was emptied.
-            if file.metadata()?.len() < file.stream_position()? {
-                file.rewind()?;
+    fn new_secrets(&self) -> Result<Vec<tls::Entry>> {
+        let mut secrets = Vec::new();
+        if let Some(key_log) = &self.key_log {
+            let mut key_log = key_log.lock().expect("reading does not panic");
+            key_log.follow_rotation()?;
+            while let Some(entries) = key_log.read()? {
+                secrets.extend(entries);
+                if secrets.len() >= MOST_SECRETS {
+                    break;
+                }
             }
-            file.take(KEY_LOG_BYTES).read_to_end(&mut lines).context("cannot read the key log")?;
         }
-        Ok(lines)
+        Ok(secrets)
     }
 }
 
 impl End for Client {
     fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>> {
-        Ok(self.enclave.exchange(now, &self.new_keys()?, arrivals.packets, arrivals.datagrams)?)
+        Ok(self.enclave.exchange(now, self.new_secrets()?, arrivals.packets, arrivals.datagrams)?)
     }
 
     fn tick(&self, now: Millis) -> Result<(Vec<u8>, Vec<String>)> {

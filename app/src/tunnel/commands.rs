@@ -14,7 +14,7 @@ use noise_channel::PublicKey;
 use tunnel_enclave::{signer, Identity};
 
 use super::control::{self, Managed, Request};
-use super::pump::log;
+use super::pump::{log, plain};
 use super::{files, Client, End, Name, Pump, Roster, Server, Settings};
 
 /// Carries IP packets over UDP. The client's keys and middlebox functions are in the enclave.
@@ -102,8 +102,12 @@ struct ClientArguments {
 
 /// Runs the tool.
 pub fn run(choice: &Choice, arguments: &Arguments) -> Result<ExitCode> {
+    carry_out(choice, &arguments.command).map_err(|error| anyhow!(plain(&format!("{error:#}"))))
+}
+
+fn carry_out(choice: &Choice, command: &Command) -> Result<ExitCode> {
     let public = |key, is_signer| if is_signer { signer(&key) } else { key.public() }.to_string();
-    let answer = match &arguments.command {
+    let answer = match command {
         Command::Keygen(key) => public(files::create_key(&key.file)?, key.signer),
         Command::Pubkey(key) => public(files::read_key(&key.file)?, key.signer),
         Command::Sign { chain, key, output } => {
@@ -119,7 +123,7 @@ pub fn run(choice: &Choice, arguments: &Arguments) -> Result<ExitCode> {
         Command::Load { file, name } => control::ask(&name.device, &Request::Load(files::read(file)?))?,
         Command::Status(name) => control::ask(&name.device, &Request::Status)?,
     };
-    writeln!(io::stdout(), "{answer}")?;
+    writeln!(io::stdout(), "{}", plain(&answer))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -140,8 +144,7 @@ fn connect(choice: &Choice, arguments: &ClientArguments) -> Result<ExitCode> {
     let server = server.to_socket_addrs().with_context(unknown)?.next().with_context(unknown)?;
     let key = key.as_deref().map(files::read_key).transpose()?;
     let identity = Identity { key, server: *server_key, signer: *signer };
-    let key_log = keylog.as_deref().map(files::follow).transpose()?;
-    let client = Client::launch(choice, server, identity, &files::read(config)?, key_log)?;
+    let client = Client::launch(choice, server, identity, &files::read(config)?, keylog.as_deref())?;
     let status = client.state()?;
     let any: SocketAddr =
         if server.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{anyhow, ensure, Context, Result};
 use noise_channel::SecretKey;
 use tunnel_enclave::{Bundle, Chain, MOST_SIGNED_BYTES};
+
+use crate::inspect::keylog::KeyLog;
 
 /// A file of at most the size of a configuration.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -37,12 +39,15 @@ pub fn create_key(path: &Path) -> Result<SecretKey> {
 }
 
 /// A key log, at its end. It is made if it is not there, for its owner alone.
-pub fn follow(path: &Path) -> Result<File> {
+pub fn follow(path: &Path) -> Result<KeyLog> {
     ensure!(!path.exists() || path.is_file(), "the key log {path:?} has to be a regular file");
-    let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_CREAT).mode(0o600).open(path);
-    let mut file = file.with_context(|| format!("cannot open the key log {path:?}"))?;
-    file.seek(SeekFrom::End(0))?;
-    Ok(file)
+    let created = OpenOptions::new().read(true).custom_flags(nix::libc::O_CREAT).mode(0o600).open(path);
+    created.with_context(|| format!("cannot open the key log {path:?}"))?;
+    let mut key_log = KeyLog::open(path)?;
+    // Those connections began before the tunnel did.
+    while key_log.read()?.is_some() {}
+    key_log.conclude()?;
+    Ok(key_log)
 }
 
 /// A TOML file with the rules that it names, which lie beside it. It is built as a client would build it.

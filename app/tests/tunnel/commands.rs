@@ -57,6 +57,7 @@ fn a_chain_with_a_mistake_is_not_signed() -> Result<()> {
     folder.write("pcre.rules", "\nalert tcp any any -> any any (pcre:\"/x/\"; sid:1;)")?;
     for (function, cause) in [
         ("kind = 'firewall'", "expected one of"),
+        ("kind = 'nop' \x1b[2J", "'nop' \\u{1b}[2J"),
         ("kind = 'nop'\nrules = 'site.rules'", "unknown field `rules`"),
         ("kind = 'fw'\nrules = [{ action = 'allow', port = 80 }]", "unknown field `port`"),
         ("kind = 'fw'\nrules = [{ action = 'allow', remote_port = 70000 }]", "\"70000\" is not a port"),

@@ -71,11 +71,11 @@ impl Tunnel for Client {
         Ok(version)
     }
 
-    fn exchange(&self, now: Millis, key_log: &[u8], packets: &[u8], datagrams: &[u8]) -> Vec<u8> {
+    fn exchange(&self, now: Millis, secrets: Vec<tls::Entry>, packets: &[u8], datagrams: &[u8]) -> Vec<u8> {
         let Some(started) = self.0.get() else { return Vec::new() };
         let mut output = Batch::for_input(packets, datagrams);
         let DataPath { middlebox, dialer, report, scratch } = &mut *started.path.lock();
-        middlebox.learn(key_log, report);
+        middlebox.learn(secrets);
         for datagram in batch::packets(datagrams) {
             let passed = dialer.receive(now, datagram, scratch, &mut output, report).and_then(|packet| match packet {
                 [] => Ok(0),

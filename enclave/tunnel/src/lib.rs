@@ -65,9 +65,9 @@ pub trait Tunnel {
     fn start(&self, identity: Identity, configuration: &[u8], has_key_log: bool) -> Result<(), String>;
     /// Swaps in a newer signed configuration between two batches, and returns its version.
     fn configure(&self, configuration: &[u8]) -> Result<u64, String>;
-    /// Takes new lines of a TLS key log, packets from the device and datagrams from the server. Returns what is to
+    /// Takes new secrets of a TLS key log, packets from the device and datagrams from the server. Returns what is to
     /// go to either.
-    fn exchange(&self, now: Millis, key_log: &[u8], packets: &[u8], datagrams: &[u8]) -> Vec<u8>;
+    fn exchange(&self, now: Millis, secrets: Vec<tls::Entry>, packets: &[u8], datagrams: &[u8]) -> Vec<u8>;
     /// Runs the timers. Returns datagrams for the server, and the events since the last tick.
     fn tick(&self, now: Millis) -> (Vec<u8>, Vec<Event>);
     /// Its state.

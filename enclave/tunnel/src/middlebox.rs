@@ -4,15 +4,19 @@ use alloc::borrow::ToOwned;
 use alloc::vec::Vec;
 use core::net::IpAddr;
 
+use tls::{Entry, Keys};
+
 use crate::fragments::{self, Fragments};
-use crate::functions::{Chain, KeyLog};
+use crate::functions::Chain;
 use crate::link::Millis;
 use crate::packet::{headers, set_remote, Direction, Packet};
 use crate::report::{Reason, Report};
 
+const MOST_TLS_SESSIONS: usize = 1 << 13;
+
 pub struct Middlebox {
     pub chain: Chain,
-    key_log: Option<KeyLog>,
+    keys: Option<Keys>,
     fragments: Fragments,
     /// A packet with a new address.
     rewritten: Vec<u8>,
@@ -20,13 +24,17 @@ pub struct Middlebox {
 
 impl Middlebox {
     pub fn new(chain: Chain, has_key_log: bool) -> Self {
-        Self { chain, key_log: has_key_log.then(KeyLog::new), fragments: Fragments::default(), rewritten: Vec::new() }
+        Self {
+            chain,
+            keys: has_key_log.then(|| Keys::new(MOST_TLS_SESSIONS)),
+            fragments: Fragments::default(),
+            rewritten: Vec::new(),
+        }
     }
 
-    /// Takes lines of a TLS key log.
-    pub fn learn(&mut self, lines: &[u8], report: &mut Report) {
-        if let Some(key_log) = &mut self.key_log {
-            key_log.read(lines, report);
+    pub fn learn(&mut self, secrets: Vec<Entry>) {
+        if let Some(keys) = &mut self.keys {
+            secrets.into_iter().for_each(|secret| keys.insert(secret));
         }
     }
 
@@ -78,7 +86,7 @@ impl Middlebox {
         mut packet: Packet<'_>,
         report: &mut Report,
     ) -> Result<Option<IpAddr>, Reason> {
-        self.chain.judge(now, &mut packet, self.key_log.as_ref().map(|log| &log.keys), report)?;
+        self.chain.judge(now, &mut packet, self.keys.as_ref(), report)?;
         Ok(packet.new_remote().inspect(|remote| {
             bytes.clone_into(&mut self.rewritten);
             set_remote(&mut self.rewritten, packet.direction, *remote, packet.checksum_from_end());

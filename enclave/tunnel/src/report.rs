@@ -106,8 +106,6 @@ pub enum Event {
         remote: SocketAddr,
         reason: String,
     },
-    /// What is wrong with a line of the key log.
-    BadKeyLine(String),
 }
 
 /// Counters, and the events since the last tick.
@@ -146,7 +144,6 @@ impl fmt::Display for Event {
             Self::Uninspected { local, remote, reason } => {
                 write!(f, "TLS not inspected {local} <-> {remote}: {}", reason.escape_debug())
             }
-            Self::BadKeyLine(cause) => write!(f, "a line of the key log is skipped: {}", cause.escape_debug()),
         }
     }
 }

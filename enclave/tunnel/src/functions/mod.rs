@@ -5,7 +5,6 @@ mod connection;
 mod detector;
 mod firewall;
 mod flood;
-mod key_log;
 
 use alloc::boxed::Box;
 use alloc::format;
@@ -18,7 +17,6 @@ use balancer::Balancer;
 use detector::Detector;
 use firewall::Firewall;
 use flood::Limiter;
-pub(crate) use key_log::KeyLog;
 use serde::Deserialize;
 
 use crate::link::Millis;
