@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::{run, Build, Config};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+const CPUID_HEADER: &str = include_str!("cpuid.h");
 
 pub struct Project {
     manifest: PathBuf,
@@ -106,6 +107,14 @@ impl Project {
         cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
         cargo.env("CARGO_PROFILE_RELEASE_PANIC", "abort").env("CARGO_PROFILE_RELEASE_LTO", "fat");
         cargo.env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", build.debuggable.to_string());
+        // The `cc` crate reads these when a dependency, such as `ring`, has C code.
+        let header = target.join("cpuid.h");
+        std::fs::create_dir_all(target)?;
+        if !std::fs::read_to_string(&header).is_ok_and(|text| text == CPUID_HEADER) {
+            std::fs::write(&header, CPUID_HEADER)?;
+        }
+        let quoted = header.display().to_string().replace('\'', r"'\''");
+        cargo.env("CC_SHELL_ESCAPED_FLAGS", "1").env(format!("CFLAGS_{TARGET}"), format!("-include '{quoted}'"));
         cargo.env("ENCLAVE_CALLS_THREADS", self.config.threads.to_string());
         ensure!(
             cargo.status().context("cannot run cargo")?.success(),

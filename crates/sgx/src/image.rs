@@ -72,6 +72,9 @@ core::arch::global_asm!(
     "call enclave_calls_cpuid",
     ".byte 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0",
     ".endm",
+    // C code gets the same macro from the image builder.
+    ".globl enclave_calls_cpuid",
+    ".hidden enclave_calls_cpuid",
     "enclave_calls_cpuid:",
     "pushfq",
     "mov edx, 8",
