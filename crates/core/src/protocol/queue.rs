@@ -106,13 +106,22 @@ impl<'a> Queue<'a> {
     }
 
     /// A relief thread's turn: serves waiting calls until there are none, or `serve` returns false.
-    pub fn relieve(&self, thread: usize, mut serve: impl FnMut(&Link<'a>) -> bool) {
+    pub fn relieve(&self, side: &impl Side, thread: usize, mut serve: impl FnMut(&Link<'a>) -> bool) {
         loop {
             let (reach, first) = (self.reach(), self.next_relieved.load(Relaxed) as usize);
             let mut order = (first.min(reach)..reach).chain(0..first.min(reach));
             let Some(link) = order.find_map(|index| self.claim(index, Claim::All, thread)) else { return };
             if reach > 1 {
                 self.next_relieved.store(link.index as u64 + 1, Relaxed);
+                // The caller of an offer may not have asked for relief, so this thread can be another call's.
+                let is_unclaimed = |slot: &Slot| {
+                    let header = Header(slot.header.load(Relaxed));
+                    matches!(header.kind(), Kind::Offer | Kind::Handoff)
+                        && header.is_tagged(slot.claim.ticket.load(Relaxed).wrapping_add(1))
+                };
+                if link.last().kind() == Kind::Offer && self.slots[..reach].iter().any(is_unclaimed) {
+                    bell::announce(side, &self.head.relief);
+                }
             }
             if !serve(&link) {
                 return;

@@ -150,7 +150,7 @@ impl Trusted {
             entry::SERVE => drop(queue.carried(argument).map(|link| serve(&link))),
             entry::RESUME => drop(frame::serving(runtime.identity(), |link, _| session.resume(link))),
             entry::RELIEVE => {
-                queue.relieve(argument, serve);
+                queue.relieve(runtime, argument, serve);
                 while !runtime.is_poisoned() && runtime.scheduler.run_ready(runtime, Urgency::Urgent) {}
             }
             entry::WORK => self.work(&session, argument & 0xffff, (argument >> 16) as u64 & bell::FOR_CALLS != 0),

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::protocol::{bell, Kind, Side};
+use enclave_calls_core::protocol::{bell, Kind, Mode, Side};
 
 use crate::model::{bytes, check, reversed, spawn, World};
 
@@ -75,5 +75,41 @@ fn the_reply_to_an_awaited_call_is_announced() {
             assert_eq!(inbox.bytes(), [2, 1]);
         });
         relief.join().unwrap();
+    });
+}
+
+/// A relief thread that does not come back from its first call, so nobody may count on it.
+fn take_one_call(world: &World) {
+    let mut is_free = true;
+    let handle = || {
+        world.queue().relieve(world, 0, |link| {
+            link.mode.set(Mode { by_worker: true, ..link.mode.get() });
+            is_free = !world.serve(link);
+            false
+        });
+        is_free
+    };
+    bell::serve_events(&world.queue().head.relief, handle, |word, seen| world.futex.sleep(word, seen));
+}
+
+/// An offer asks for no relief thread, but can be taken by one that was woken for another call.
+#[test]
+fn a_call_does_not_wait_behind_an_offer_that_took_its_thread() {
+    check(1, || {
+        let world = World::new(2);
+        let relief = [(); 2].map(|()| spawn(&world, take_one_call));
+        world.futex.await_sleepers(2);
+        world.post(0, Kind::Offer, &[1, 2], |offered| {
+            assert_eq!(
+                world.post(1, Kind::Handoff, &[3, 4], |handed| {
+                    let handed = handed.call_relief();
+                    loom::thread::yield_now();
+                    let offered = if world.leases.is_claimed(offered.link) { offered } else { offered.call_relief() };
+                    [handed.finish(), offered.finish()]
+                }),
+                Some([Ok(vec![4, 3]), Ok(vec![2, 1])])
+            );
+        });
+        relief.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }

@@ -67,6 +67,12 @@ impl Futex {
         }
     }
 
+    pub fn await_sleepers(&self, count: usize) {
+        while self.sleepers.lock().unwrap().len() < count {
+            thread::yield_now();
+        }
+    }
+
     pub fn wake(&self, word: &Word, mut count: usize) {
         self.sleepers.lock().unwrap().retain(|(address, _)| {
             let wakes = *address == word as *const Word as usize && count > 0;
@@ -113,7 +119,7 @@ impl World {
     /// A relief thread that ends after so many calls.
     pub fn relieve(&self, mut calls: usize) {
         let handle = || {
-            self.queue().relieve(0, |link| {
+            self.queue().relieve(self, 0, |link| {
                 calls -= 1;
                 self.serve(link) && calls > 0
             });

@@ -98,6 +98,6 @@ impl Crew for HostCrew {
     }
 
     fn relieve(&self, thread: usize) {
-        self.0.region.queue(Direction::Ocall).relieve(thread, |link| self.serve(link));
+        self.0.region.queue(Direction::Ocall).relieve(&*self.0, thread, |link| self.serve(link));
     }
 }

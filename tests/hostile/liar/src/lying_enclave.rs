@@ -32,7 +32,7 @@ pub fn play(script: &[u8]) -> u32 {
         let serve = |link: &Link<'_>| protocol::serve(&host, link).is_ok();
         match host.choose(8) {
             0..=5 => replies += u32::from(host.call(&leases).is_ok()),
-            6 => host.region.queue(Direction::Ocall).relieve(0, serve),
+            6 => host.region.queue(Direction::Ocall).relieve(&host, 0, serve),
             _ => host.region.queue(Direction::Ocall).work(0, serve, |misses| misses < 3),
         }
         if let Some(cause) = host.region.control().read_epitaph() {
