@@ -7,6 +7,7 @@ pub mod host;
 mod intel;
 pub(crate) mod micro;
 pub mod micro_host;
+mod middlebox;
 pub mod papers;
 pub(crate) mod peers;
 mod pools;
@@ -33,6 +34,8 @@ pub enum Suite {
     Gaps,
     /// Awaited calls, and the signing service under wrk.
     Async,
+    /// TLS inspection and the tunnel, beside the same code with no boundary.
+    Middlebox,
     /// The eleven mitigation settings, and SGXJail's experiments.
     Papers,
     /// iceoryx2, Fortanix's ipc-queue and a Unix socket, which it builds first.
@@ -49,6 +52,7 @@ impl Suite {
             Self::Pools => pools::run(bench),
             Self::Gaps => gaps::run(bench),
             Self::Async => awaited::run(bench).and_then(|()| service::run(bench)),
+            Self::Middlebox => middlebox::run(bench),
             Self::Papers => papers::run(bench),
             Self::Peers => peers::run(bench),
         }
