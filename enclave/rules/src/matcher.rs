@@ -115,12 +115,10 @@ impl Matcher {
         let (mut states, mut until, mut index) = (scan.states.unwrap_or(starts), scan.reach, 0);
         while index < bytes.len() {
             if index >= until {
-                let is_clear = |window: &&[u8]| window.first_chunk().is_some_and(|&at| self.sieve.reach(at) == 0);
-                index += bytes[index..].windows(crate::sieve::WINDOW).take_while(is_clear).count();
+                index += self.sieve.clear_places(&bytes[index..]);
                 states = starts;
             }
-            let reach = bytes[index..].first_chunk().map_or(self.sieve.longest, |&window| self.sieve.reach(window));
-            until = until.max(index + reach);
+            until = until.max(index + self.sieve.reach(&bytes[index..]));
             let mut completed = Vec::new();
             for (searcher, state) in self.searchers.iter().zip(&mut states) {
                 *state = searcher.automaton.next_state(Anchored::No, *state, bytes[index]);

@@ -126,9 +126,9 @@ proptest! {
 
     #[test]
     fn the_matcher_agrees_with_a_plain_search(
-        rules in prop::collection::vec(prop::collection::vec(("[abAB@`]{1,7}", any::<bool>()), 0..3), 1..8),
-        parts in prop::collection::vec(("[abAB@` ]{0,9}", any::<prop::sample::Index>(), any::<bool>()), 1..9),
-        size in 1..40usize,
+        rules in prop::collection::vec(prop::collection::vec(("[abAB@`]{1,12}", any::<bool>()), 0..3), 1..8),
+        parts in prop::collection::vec(("[abAB@` ]{0,9}-{0,20}", any::<prop::sample::Index>(), any::<bool>()), 1..9),
+        size in 1..90usize,
     ) {
         let contents = rules.concat();
         let text = String::from_iter(parts.iter().map(|(filler, index, shouts)| {
