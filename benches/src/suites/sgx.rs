@@ -12,7 +12,10 @@ use crate::harness::{Bench, Contender, Pace};
 pub fn run(bench: &mut Bench) -> Result<()> {
     let sdk = match Sdk::find() {
         Ok(sdk) => sdk,
-        Err(missing) => return Ok(bench.skip("the suite sgx", missing)),
+        Err(missing) => {
+            bench.skip("the suite sgx", missing);
+            return Ok(());
+        }
     };
     let (mode, kinds, label) = match bench.backend.sgx() {
         Some(Sgx::Hardware) => (Mode::Hardware, [Kind::Sgx, Kind::SgxJail], "hardware"),

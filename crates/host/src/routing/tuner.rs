@@ -85,7 +85,7 @@ pub struct Traits {
 
 #[derive(Default)]
 struct Epoch {
-    start: u64,
+    wall: u64,
     calls: u64,
     latencies: [u64; 15],
     samples: usize,
@@ -119,6 +119,7 @@ pub struct Tuner {
     stage: Stage,
     warm_at: u64,
     last_end: u64,
+    followed_pause: bool,
     epoch: Epoch,
     /// The latest figures of the ordinary and the switchless route.
     figures: [Figures; 2],
@@ -141,6 +142,7 @@ impl Tuner {
             stage: Stage::Settled,
             warm_at: 0,
             last_end: 0,
+            followed_pause: false,
             epoch: Epoch::default(),
             figures: Default::default(),
             tried_at: 0.0,
@@ -163,43 +165,41 @@ impl Tuner {
         let latency = sample.end.saturating_sub(sample.start);
         self.estimate(sample, latency as f64, traits);
         let idle = sample.start.saturating_sub(self.last_end);
-        let since_last = sample.end.saturating_sub(std::mem::replace(&mut self.last_end, sample.end));
+        let since_last = sample.end.saturating_sub(self.last_end);
+        self.last_end = self.last_end.max(sample.end);
         let adapts = !matches!(self.reason, Reason::Explicit | Reason::NoWorker);
-        if !sample.was_routed {
-            if self.reason == Reason::Unmeasured {
-                self.reason = Reason::Efficient;
-            }
+        let follows_pause = idle > MILLI / 2 + sample.calls * latency;
+        let was_alone = std::mem::replace(&mut self.followed_pause, follows_pause) && follows_pause;
+        if was_alone || !sample.was_routed {
             self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
-            self.epoch = Epoch { start: sample.end, ..Epoch::default() };
-            return;
+            self.reason = match self.reason {
+                Reason::Unmeasured if !sample.was_routed => Reason::Efficient,
+                _ if was_alone && adapts => Reason::Sparse,
+                reason => reason,
+            };
         }
-        if idle > MILLI / 2 + sample.calls * latency || sample.start < self.warm_at {
-            // A pause says nothing about either route. The choice stands for the next burst.
-            if sample.start >= self.warm_at && self.epoch.samples == 0 {
-                self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
-                if adapts && self.stage == Stage::Settled {
-                    self.reason = Reason::Sparse;
-                }
-            }
-            self.epoch = Epoch { start: sample.end, ..Epoch::default() };
+        // A pause says nothing about either route, and neither does the start of a burst. The epoch goes on after.
+        if follows_pause {
+            self.warm_at = sample.end + WARM_UP;
+        }
+        if !sample.was_routed || sample.start < self.warm_at {
             return;
         }
         let epoch = &mut self.epoch;
         epoch.latencies[epoch.samples % epoch.latencies.len()] = latency;
-        (epoch.calls, epoch.samples) = (epoch.calls + sample.calls, epoch.samples + 1);
-        let wall = sample.end.saturating_sub(epoch.start);
+        (epoch.wall, epoch.calls, epoch.samples) =
+            (epoch.wall + since_last, epoch.calls + sample.calls, epoch.samples + 1);
+        let interval = epoch.wall as f64 / epoch.calls as f64;
         // Only a worker needs time to show its worth. A trial of the ordinary route that is clearly lost ends early.
-        let is_trying_ordinary = self.stage == Stage::Trial && !self.switchless;
-        let is_lost = is_trying_ordinary && wall as f64 > 4.0 * epoch.calls as f64 * self.figures[1].interval;
-        if epoch.samples < FEWEST_SAMPLES || wall < if is_lost { EPOCH / 8 } else { EPOCH } {
+        let is_lost = self.stage == Stage::Trial && !self.switchless && interval > 1.7 * self.figures[1].interval;
+        if epoch.samples < FEWEST_SAMPLES || epoch.wall < if is_lost { EPOCH / 8 } else { EPOCH } {
             return;
         }
         let latencies = &mut epoch.latencies[..epoch.samples.min(15)];
         latencies.sort_unstable();
-        let figures =
-            Figures { latency: latencies[latencies.len() / 2] as f64, interval: wall as f64 / epoch.calls as f64 };
-        self.epoch = Epoch { start: sample.end, ..Epoch::default() };
-        (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / figures.interval);
+        let figures = Figures { latency: latencies[latencies.len() / 2] as f64, interval };
+        self.epoch = Epoch::default();
+        (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval);
         if adapts {
             self.decide(figures, sample.end, traits);
         }
@@ -265,3 +265,6 @@ impl Tuner {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
