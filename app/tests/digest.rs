@@ -18,7 +18,7 @@ fn assert_agree(folder: &TempDir, arguments: &[OsString]) -> Vec<Output> {
         command.arg("--").args(arguments).current_dir(folder).stdin(input).output().unwrap()
     };
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        writeln!(std::io::stderr(), "skipped app digest in the SGX simulator: there is no SGX SDK").unwrap();
+        std::io::stderr().write_all(b"skipped app digest in the SGX simulator: there is no SGX SDK\n").unwrap();
     }
     let expected = run(&mut Command::new("sha256sum"));
     let check = |kind: Kind| {

@@ -35,9 +35,13 @@ pub fn has_sdk() -> bool {
     cargo_enclave::Sdk::find().inspect_err(|error| skip(&error.to_string())).is_ok()
 }
 
-/// The harness captures `eprintln!`, but not this.
 pub fn skip(reason: &str) {
-    writeln!(io::stderr(), "skipped {}: {reason}", test_name()).unwrap();
+    show(&format!("skipped {}: {reason}", test_name()));
+}
+
+/// The harness captures `eprintln!`, but not this.
+fn show(line: &str) {
+    io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 fn test_name() -> String {
@@ -62,8 +66,5 @@ fn supervise(image: PathBuf) {
     child.kill().unwrap();
     let (status, output) = (child.wait().unwrap(), std::fs::read_to_string(&log).unwrap());
     assert!(status.success() && output.contains("1 passed"), "{status} after {:?}\n{output}", start.elapsed());
-    output
-        .lines()
-        .filter(|line| line.starts_with("skipped "))
-        .for_each(|line| writeln!(io::stderr(), "{line}").unwrap());
+    output.lines().filter(|line| line.starts_with("skipped ")).for_each(show);
 }
