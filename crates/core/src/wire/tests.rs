@@ -156,10 +156,10 @@ fn a_type_that_checks_its_elements_still_sees_them() {
 
 #[test]
 fn a_message_over_its_limit_names_its_size() {
-    for size in [10, 300, 5000] {
-        let (mut message, words) = (Message::new(8), vec![Some(7u8); size]);
+    for size in [511, 600, 5000] {
+        let (mut message, words) = (Message::new(1024), vec![Some(7u8); size]);
         message.put(&words);
-        assert_eq!(message.check(), Err(Failure::TooLarge { size: 4 + 2 * size as u64, limit: 8 }));
+        assert_eq!(message.check(), Err(Failure::TooLarge { size: 4 + 2 * size as u64, limit: 1024 }));
     }
 }
 
