@@ -32,7 +32,8 @@ pub fn run(Arguments { address, enclave_key, keylog, policy }: &Arguments) -> Re
     let mut supplies = Supplies::open(keylog, policy)?;
     let stream = TcpStream::connect(address).with_context(|| format!("cannot connect to {address:?}"))?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(channel::PATIENCE))?;
+    // Strangers that are ahead in the inspector's queue can each use up its patience.
+    stream.set_read_timeout(Some(6 * channel::PATIENCE))?;
     let mut noise = shake_hands(&stream, enclave_key).with_context(|| {
         format!("{address:?} did not prove that it has the enclave key, which is new in each run; nothing was sent")
     })?;

@@ -180,5 +180,5 @@ pub fn sample() -> (Folder, Session) {
 
 /// Writes past the harness's capture of output, so that it shows.
 pub fn skip(test: &str, cause: &str) {
-    writeln!(io::stderr(), "SKIPPED {test}: {cause}").unwrap();
+    io::stderr().write_all(format!("SKIPPED {test}: {cause}\n").as_bytes()).unwrap();
 }
