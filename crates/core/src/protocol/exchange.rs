@@ -181,9 +181,8 @@ impl Exchange {
             None if self.unsent => link.push(side, request, 0, &mut self.sent)?,
             None => return Ok(Flow::Done),
         };
-        match flow {
-            Flow::Done => (self.unsent, self.backlog) = (false, None),
-            Flow::Stalled(_) => link.turns.set(link.turns.get().saturating_add(1)),
+        if matches!(flow, Flow::Done) {
+            (self.unsent, self.backlog) = (false, None);
         }
         Ok(flow)
     }

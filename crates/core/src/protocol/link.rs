@@ -77,7 +77,7 @@ pub struct Link<'a> {
     pub eager: Cell<bool>,
     /// Whether a message has used the window, whose pages are then resident.
     pub windowed: Cell<bool>,
-    /// How many times the ends have waited for each other after the first message.
+    /// How many calls from the other end this one has answered.
     pub turns: Cell<u32>,
 }
 

@@ -60,7 +60,8 @@ pub fn call<'a, I>(
         }
         let link = shared.slots.leases.link(shared.ecalls(), &lease);
         link.mode.set(Mode { detached: true, ..Mode::default() });
-        let mut trip = shared.plan(&link, method, request.len(), true);
+        // A task does not poll for as long as a worker takes to wake.
+        let mut trip = Trip { is_waking: false, ..shared.plan(&link, method, request.len(), true) };
         let posted = Some((lease, shared.post(&trip, &link, method, request)));
         let mut flight = Flight { shared, link, posted };
         loop {

@@ -46,7 +46,7 @@ impl Shared {
             let wanted = choice.switchless && (choice.fixed || link.turns.get() > CHATTY_TURNS);
             self.set_eagerness(link, &choice, wanted);
         } else if choice.switchless && !switchless {
-            self.wake_worker(Direction::Ocall, choice.fixed);
+            self.wake_host_worker(choice.fixed);
         }
         let mut replied = false;
         let reply = &mut |result: &Message<'_>| (call.reply)(result).inspect(|()| replied = true);
@@ -57,7 +57,11 @@ impl Shared {
             (false, true) => Outcome::FellBack,
             (false, false) => Outcome::Ordinary,
         };
-        self.router.record_ocall(&self.region, &choice, route);
+        if let Some(sample) =
+            self.router.record_ocall(&self.region, &choice, route).filter(|_| link.turns.get() > CHATTY_TURNS)
+        {
+            self.workers.tune_hush(&self.region, &sample);
+        }
         if route == Outcome::FellBack && !on_own_slot {
             self.workers.note_cold_call(Direction::Ocall);
         }

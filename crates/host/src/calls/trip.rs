@@ -24,6 +24,8 @@ pub struct Trip<'a> {
     pub pickup: Pickup,
     /// The call was meant for a worker that was not there or not free.
     pub fell_back: bool,
+    /// The worker was asleep, and so needs longer.
+    pub is_waking: bool,
 }
 
 impl Shared {
@@ -31,11 +33,13 @@ impl Shared {
     #[inline(always)]
     pub fn plan(&self, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Trip<'_> {
         let choice = self.router.choose(Direction::Ecall, link, method, size, handed_over);
-        let for_worker =
-            choice.switchless && (self.ecalls().is_polled() || self.wake_worker(Direction::Ecall, choice.fixed));
+        let is_polled = choice.switchless && self.ecalls().is_polled();
+        let is_waking =
+            choice.switchless && !is_polled && self.wake_worker(Direction::Ecall, choice.fixed || choice.chatty);
+        let for_worker = is_polled || is_waking;
         link.eager.set(for_worker);
         let pickup = if for_worker { Pickup::Worker } else { Pickup::Relief };
-        Trip { fell_back: choice.switchless && !for_worker, choice, pickup }
+        Trip { fell_back: choice.switchless && !for_worker, choice, pickup, is_waking }
     }
 
     #[inline(always)]
@@ -47,7 +51,7 @@ impl Shared {
     /// Polls for as long as a worker may take to claim the call, and says whether none has.
     #[inline(always)]
     pub fn is_passed_over(&self, trip: &mut Trip<'_>, link: &Link<'_>, watch: Watch<'_>) -> bool {
-        if link.poll(watch, self.workers.pickup_retries()) || self.slots.leases.is_claimed(link) {
+        if link.poll(watch, self.workers.pickup_retries(trip.is_waking)) || self.slots.leases.is_claimed(link) {
             trip.pickup = Pickup::Settled;
             return false;
         }
@@ -75,7 +79,7 @@ impl Shared {
         if outcome != Outcome::Switchless && trip.choice.switchless {
             self.workers.note_cold_call(Direction::Ecall);
         }
-        sample
+        sample.inspect(|sample| self.workers.tune_hush(&self.region, sample))
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 //! explains the rules.
 
 mod crowd;
+mod hush;
 mod placement;
 mod router;
 mod stats;

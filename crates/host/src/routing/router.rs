@@ -2,7 +2,7 @@
 //! On the fast path it reads lines that all callers share, and writes only lines of the caller's own slot.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicU8};
+use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -21,7 +21,10 @@ use crate::lock;
 /// Four sizes of request, each for callers that can enter and for callers that hand over.
 const LANES_PER_METHOD: usize = 8;
 /// In a lane's plan, above the sampling period.
-const SWITCHLESS: u8 = 0x80;
+const SWITCHLESS: u16 = 0x100;
+const CHATTY: u16 = 0x200;
+/// A method that needs this many round trips is a dense burst of calls by itself.
+const CHATTY_TRANSITIONS: f64 = 16.0;
 /// A transition below this is about as cheap as reaching a worker.
 const CHEAP_TRANSITION: u64 = 300;
 
@@ -47,6 +50,8 @@ pub struct Choice<'a> {
     pub fixed: bool,
     /// The call has to run on its caller's thread.
     pub tied: bool,
+    /// The method makes enough OCALLs to be worth waking a worker for.
+    pub chatty: bool,
     /// See [`Sample::was_routed`].
     pub decides: bool,
 }
@@ -72,7 +77,7 @@ pub struct Router {
     /// The ECALL methods, graphs, the library's own calls, and the OCALL methods.
     entries: Vec<Entry>,
     first_ocall: usize,
-    plans: Box<[AtomicU8]>,
+    plans: Box<[AtomicU16]>,
     tuners: Box<[Mutex<Tuner>]>,
     /// For each of the host's roles and each slot, a tally for each lane.
     tallies: [Box<[SlotTallies]>; 2],
@@ -117,7 +122,7 @@ impl Router {
             }
         };
         let tuners: Box<[_]> = (0..entries.len() * LANES_PER_METHOD).map(|lane| Mutex::new(tuner(lane))).collect();
-        let plans = tuners.iter().map(|tuner| AtomicU8::new(plan(&lock(tuner)))).collect();
+        let plans = tuners.iter().map(|tuner| AtomicU16::new(plan(&lock(tuner)))).collect();
         let tallies = geometry.0.map(|slots| (0..slots).map(|_| OnceLock::new()).collect());
         Ok(Self { entries, first_ocall, plans, tuners, tallies, transitions: Default::default() })
     }
@@ -183,9 +188,18 @@ impl Router {
         let lane = entry * LANES_PER_METHOD + class * 2 + usize::from(handed_over);
         let (plan, route) = (self.plans[lane].load(Relaxed), self.entries[entry].route);
         let tally = self.tally(link, lane);
-        let is_due = tally.unsampled.load(Relaxed) + 1 >= u64::from(plan & !SWITCHLESS);
+        let is_due = tally.unsampled.load(Relaxed) + 1 >= u64::from(plan as u8);
         let (fixed, tied) = (route != Route::Auto, route == Route::CallerThread);
-        Choice { lane, tally, start: is_due.then(now), switchless: plan & SWITCHLESS != 0, fixed, tied, decides: true }
+        Choice {
+            lane,
+            tally,
+            start: is_due.then(now),
+            switchless: plan & SWITCHLESS != 0,
+            fixed,
+            tied,
+            chatty: plan & CHATTY != 0,
+            decides: true,
+        }
     }
 
     /// Counts a call whose route nobody chose.
@@ -200,8 +214,8 @@ impl Router {
     }
 
     #[inline(always)]
-    pub fn record_ocall(&self, region: &Region, choice: &Choice<'_>, outcome: Outcome) {
-        self.account(Some(region), choice, outcome, 1);
+    pub fn record_ocall(&self, region: &Region, choice: &Choice<'_>, outcome: Outcome) -> Option<Sample> {
+        self.account(Some(region), choice, outcome, 1)
     }
 
     #[inline(always)]
@@ -248,7 +262,7 @@ impl Router {
     fn publish(&self, region: Option<&Region>, lane: usize, tuner: &Tuner) {
         let (old, new) = (self.plans[lane].load(Relaxed), plan(tuner));
         // Every caller reads this line, so a small change of period is not worth a write.
-        if (old ^ new) & SWITCHLESS != 0 || (old & !SWITCHLESS).ilog2() != (new & !SWITCHLESS).ilog2() {
+        if (old ^ new) & (SWITCHLESS | CHATTY) != 0 || (old as u8).ilog2() != (new as u8).ilog2() {
             self.plans[lane].store(new, Relaxed);
         }
         let method = (lane / LANES_PER_METHOD).checked_sub(self.first_ocall);
@@ -332,8 +346,11 @@ impl Router {
     }
 }
 
-fn plan(tuner: &Tuner) -> u8 {
-    tuner.period() | if tuner.switchless { SWITCHLESS } else { 0 }
+fn plan(tuner: &Tuner) -> u16 {
+    let flag = |set: bool, flag| if set { flag } else { 0 };
+    u16::from(tuner.period())
+        | flag(tuner.switchless, SWITCHLESS)
+        | flag(tuner.transitions >= CHATTY_TRANSITIONS, CHATTY)
 }
 
 /// Not an atomic addition: there is one writer.

@@ -115,7 +115,8 @@ pub struct Tuner {
     /// Calls a second.
     pub rate: f64,
     latency: f64,
-    transitions: f64,
+    /// The round trips that a call needs.
+    pub transitions: f64,
     stage: Stage,
     warm_at: u64,
     last_end: u64,
@@ -186,9 +187,11 @@ impl Tuner {
             return;
         }
         let epoch = &mut self.epoch;
-        epoch.latencies[epoch.samples % epoch.latencies.len()] = latency;
+        // An ECALL counts once more for each of its OCALLs, as their number can vary widely from call to call.
+        let transitions = u64::from(sample.transitions);
+        epoch.latencies[epoch.samples % epoch.latencies.len()] = latency / transitions;
         (epoch.wall, epoch.calls, epoch.samples) =
-            (epoch.wall + since_last, epoch.calls + sample.calls, epoch.samples + 1);
+            (epoch.wall + since_last, epoch.calls + sample.calls * transitions, epoch.samples + 1);
         let interval = epoch.wall as f64 / epoch.calls as f64;
         // Only a worker needs time to show its worth. A trial of the ordinary route that is clearly lost ends early.
         let is_lost = self.stage == Stage::Trial && !self.switchless && interval > 1.7 * self.figures[1].interval;
@@ -199,7 +202,7 @@ impl Tuner {
         latencies.sort_unstable();
         let figures = Figures { latency: latencies[latencies.len() / 2] as f64, interval };
         self.epoch = Epoch::default();
-        (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval);
+        (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval / self.transitions);
         if adapts {
             self.decide(figures, sample.end, traits);
         }
@@ -227,7 +230,7 @@ impl Tuner {
             return self.take(better, now);
         }
         // With callers queueing for a worker, latency is mostly waiting; the interval still bounds the method's time.
-        let efficiency = self.efficiency.max(self.transitions * traits.transition as f64 / figures.interval);
+        let efficiency = self.efficiency.max(traits.transition as f64 / figures.interval);
         let has_changed = figures.interval.max(self.tried_at) > 1.4 * figures.interval.min(self.tried_at);
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {

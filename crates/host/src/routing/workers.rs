@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -11,9 +11,11 @@ use enclave_calls_core::protocol::layout::{Direction, MAX_WORKERS};
 use enclave_calls_core::protocol::{bell, Header, Link, Role, Side, Watch};
 
 use super::crowd::Crowd;
+use super::hush::Hush;
 use super::placement::Placement;
-use super::{now, Choice};
+use super::{now, Choice, Sample};
 use crate::backend::Settings;
+use crate::lock;
 use crate::shared::Shared;
 
 /// Calls this close together are worth a worker.
@@ -22,8 +24,6 @@ pub const DENSE_GAP: Duration = Duration::from_micros(50);
 pub const REPLY_POLLING: Duration = Duration::from_micros(250);
 /// Longer than it takes a sleeping caller to wake and call again, or a worker would never see two calls.
 const WORKER_POLLING: Duration = Duration::from_micros(100);
-/// About what the other side takes from seeing a small message to answering it. See `Link::poll`.
-const HUSH: Duration = Duration::from_nanos(65);
 /// So many dense calls in a row wake a worker.
 const DENSE_STREAK: u32 = 3;
 /// Nanoseconds between two attempts to move or add workers.
@@ -44,6 +44,7 @@ pub struct Workers {
     reply_retries: u32,
     pub worker_retries: u32,
     cold: [CachePadded<Cold>; 2],
+    hush: CachePadded<Mutex<Hush>>,
 }
 
 /// Calls that wanted a worker and got none.
@@ -63,7 +64,11 @@ fn polls(time: Duration) -> u32 {
         start.elapsed() / 128
     };
     let poll = POLL.get_or_init(|| (0..5).map(measure).min().unwrap_or_default().max(Duration::from_nanos(2)));
-    (time.as_nanos() / poll.as_nanos()) as u32
+    (time.as_nanos() / poll.as_nanos()).max(1) as u32
+}
+
+fn set_hush(region: &Region, pauses: u32) {
+    region.control().queues.iter().for_each(|queue| queue.hush.store(pauses.into(), Relaxed));
 }
 
 impl Workers {
@@ -80,8 +85,9 @@ impl Workers {
             reply_retries: polls(REPLY_POLLING),
             worker_retries: settings.worker_retries.unwrap_or(polls(WORKER_POLLING)),
             cold: Default::default(),
+            hush: Mutex::new(Hush::new(polls(Duration::from_nanos(35)))).into(),
         };
-        region.control().queues.iter().for_each(|queue| queue.hush.store(polls(HUSH).into(), Relaxed));
+        set_hush(region, lock(&workers.hush).pauses());
         let shared = &region.control().settings;
         shared.reply_retries.store(workers.reply_retries.into(), Relaxed);
         shared.worker_retries.store(workers.worker_retries.into(), Relaxed);
@@ -94,12 +100,15 @@ impl Workers {
             let bound = transition.clamp(Duration::from_micros(3), Duration::from_micros(10));
             self.pickup_retries.store(polls(bound), Relaxed);
         }
-        region.control().settings.pickup_retries.store(self.pickup_retries().into(), Relaxed);
+        region.control().settings.pickup_retries.store(self.pickup_retries(false).into(), Relaxed);
     }
 
     #[inline]
-    pub fn pickup_retries(&self) -> u32 {
-        self.pickup_retries.load(Relaxed)
+    pub fn pickup_retries(&self, is_waking: bool) -> u32 {
+        match is_waking && !self.explicit_pickup {
+            true => self.reply_retries / 2,
+            false => self.pickup_retries.load(Relaxed),
+        }
     }
 
     pub fn count(&self, direction: Direction) -> usize {
@@ -109,6 +118,19 @@ impl Workers {
     #[cold]
     pub fn note_cold_call(&self, direction: Direction) {
         self.cold[direction as usize].last_end.store(now(), Relaxed);
+    }
+
+    /// Learns from a sample of short, switchless calls that this thread made or served back to back.
+    #[cold]
+    pub fn tune_hush(&self, region: &Region, sample: &Sample) {
+        thread_local!(static LAST_END: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+        let interval =
+            sample.end.saturating_sub(LAST_END.replace(sample.end)) / (sample.calls * u64::from(sample.transitions));
+        if sample.switchless && sample.calls > 4 && interval < 1_000 {
+            if let Some(pauses) = self.hush.try_lock().ok().and_then(|mut hush| hush.observe(interval)) {
+                set_hush(region, pauses);
+            }
+        }
     }
 
     /// A new caller has the core, so the next fall-back may move the workers at once.
@@ -129,12 +151,12 @@ impl Workers {
 }
 
 impl Shared {
-    /// For a call that wants a worker when none polls. Says whether the call should wait for one: only if the
-    /// user asked for that route. Otherwise a worker wakes for the calls to come, once they are dense.
+    /// For a call that wants a worker when none polls. Says whether the call should wait for one: only if it
+    /// `insists`. Otherwise a worker wakes for the calls to come, once they are dense.
     #[cold]
-    pub fn wake_worker(&self, direction: Direction, explicit: bool) -> bool {
+    pub fn wake_worker(&self, direction: Direction, insists: bool) -> bool {
         let cold = &self.workers.cold[direction as usize];
-        if !explicit {
+        if !insists {
             let gap = if direction == Direction::Ecall { DENSE_GAP } else { WORKER_POLLING };
             let is_dense = now().saturating_sub(cold.last_end.load(Relaxed)) < gap.as_nanos() as u64;
             let streak = if is_dense { cold.streak.load(Relaxed).saturating_add(1) } else { 0 };
@@ -145,7 +167,17 @@ impl Shared {
         }
         self.workers.count(direction) > 0 && {
             self.summon(direction, 0);
-            explicit
+            insists
+        }
+    }
+
+    /// For an OCALL that wants a host worker. It gets one only if that would not push an enclave worker off its core.
+    #[cold]
+    pub fn wake_host_worker(&self, explicit: bool) {
+        let workers = 0..self.workers.count(Direction::Ecall);
+        let awake = workers.filter(|&worker| self.ecalls().post(worker).bell.load(Relaxed) != bell::AWAKE).count();
+        if awake == 0 || awake + 2 <= self.workers.cores {
+            self.wake_worker(Direction::Ocall, explicit);
         }
     }
 
