@@ -49,10 +49,11 @@ fn main() -> Result<()> {
     let mut bench = Bench::new(arguments.backend, arguments.file, arguments.only)?;
     for suite in arguments.suites {
         suite.run(&mut bench)?;
+        // After each suite, so that a later failure loses nothing.
+        if let Some(path) = &arguments.json {
+            std::fs::write(path, serde_json::to_string_pretty(&bench.results)?)?;
+        }
     }
     println!("\n{}", bench.results);
-    if let Some(path) = &arguments.json {
-        std::fs::write(path, serde_json::to_string_pretty(&bench.results)?)?;
-    }
     report.write(&bench.results)
 }

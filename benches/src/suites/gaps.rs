@@ -5,6 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use app::digest::Digester;
+use backends::Choice;
 use enclave_calls::{Backend, Route};
 use nix::sys::signal::{kill, Signal};
 use nix::unistd::Pid;
@@ -19,8 +21,34 @@ use crate::harness::{Bench, Contender, Pace};
 const PACE: Pace = Pace { rounds: 20, ..Pace::BRISK };
 
 pub fn run(bench: &mut Bench) -> Result<()> {
+    digest(bench)?;
     shapes(bench)?;
     conditions(bench)
+}
+
+/// `app digest` beside the same code with no boundary, on the user's file or on 64 MiB in the page cache.
+fn digest(bench: &mut Bench) -> Result<()> {
+    const GROUP: &str = "app digest, one file";
+    if !bench.wants(GROUP) {
+        return Ok(());
+    }
+    let made = tempfile::NamedTempFile::new()?;
+    std::fs::write(&made, vec![7; if bench.file.is_some() { 0 } else { 64 << 20 }])?;
+    let path = bench.file.clone().unwrap_or(made.path().into());
+    let open = || std::fs::File::open(&path).expect("the file is there");
+    let native = || {
+        let file = open();
+        digest_enclave::sha256(|| app::digest::read_block(&file, digest_enclave::BLOCK_BYTES))
+    };
+    let (expected, mut digester) = (native(), Digester::launch(&Choice { backend: bench.backend, image: None })?);
+    let contenders = vec![
+        Contender::each(bench.backend.to_string(), |_| {
+            assert_eq!(digester.sha256(open()).ok().as_ref(), Some(&expected))
+        }),
+        Contender::each("native", |_| assert_eq!(native(), expected)).floor(),
+    ];
+    bench.compare(GROUP, Pace { rounds: 10, turn: Duration::from_nanos(1), lead_in: Duration::ZERO }, contenders);
+    Ok(())
 }
 
 /// Each value goes in and comes back. No call can cost less than making the two copies, which is the floor here;

@@ -6,14 +6,14 @@ use core::mem::size_of;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, Visitor};
 
-use super::{bulk, WireError, DEPTH_LIMIT};
+use super::{bulk, with_field, WireError, DEPTH_LIMIT};
 use crate::boundary::clamp;
 use crate::error::Failure;
 
 type Read<T> = Result<T, WireError>;
 
 const SKIPPED_FIELD: &str = "its fields differ between writing and reading; \
-    remove `skip_serializing`, `skip_serializing_if` and `skip_deserializing`, or use `skip`";
+    remove `skip_serializing`, `skip_serializing_if`, `skip_deserializing` and one-way renames, or use `skip`";
 
 /// Decodes `bytes` as one whole value.
 #[inline]
@@ -124,6 +124,16 @@ impl<'de> Reader<'de> {
                 _ => Err(WireError::new(SKIPPED_FIELD)),
             }
         })
+    }
+
+    #[inline(always)]
+    fn named_fields<V: Visitor<'de>>(&mut self, names: &[&str], visitor: V) -> Read<V::Value> {
+        let has_aliases = self.rest.first().is_some_and(|&count| usize::from(count) != names.len());
+        let (value, check) = (self.fields(names.len(), visitor)?, u16::from_le_bytes(self.array()?));
+        if !has_aliases && check != names.iter().fold(0, |check, name| with_field(check, name)) {
+            return Err(WireError::new(SKIPPED_FIELD));
+        }
+        Ok(value)
     }
 
     #[inline(always)]
@@ -270,7 +280,7 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
         names: &'static [&str],
         visitor: V,
     ) -> Read<V::Value> {
-        self.fields(names.len(), visitor)
+        self.named_fields(names, visitor)
     }
 
     #[inline]
@@ -384,6 +394,6 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
 
     #[inline]
     fn struct_variant<V: Visitor<'de>>(self, names: &'static [&str], visitor: V) -> Read<V::Value> {
-        self.reader.fields(names.len(), visitor)
+        self.reader.named_fields(names, visitor)
     }
 }

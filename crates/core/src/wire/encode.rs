@@ -2,19 +2,21 @@
 
 use serde::ser::{self, Serialize};
 
-use super::{bulk, Message, WireError, DEPTH_LIMIT};
+use super::{bulk, with_field, Message, WireError, DEPTH_LIMIT};
 
 type Done = Result<(), WireError>;
 
 pub struct Encoder<'m, 'a> {
     message: &'m mut Message<'a>,
     depth: u32,
+    /// Of the names of the fields so far.
+    check: u16,
 }
 
 impl<'m, 'a> Encoder<'m, 'a> {
     #[inline(always)]
     pub fn new(message: &'m mut Message<'a>) -> Self {
-        Self { message, depth: 0 }
+        Self { message, depth: 0, check: 0 }
     }
 
     #[inline(always)]
@@ -27,7 +29,7 @@ impl<'m, 'a> Encoder<'m, 'a> {
 
     #[inline(always)]
     fn part<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        value.serialize(Encoder { message: self.message, depth: self.depth })
+        value.serialize(Encoder { message: self.message, depth: self.depth, check: 0 })
     }
 
     /// Variants go by name: serde numbers them differently in the two directions once one is skipped.
@@ -221,6 +223,7 @@ macro_rules! fields {
 
             #[inline(always)]
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Done {
+                $(self.check = with_field(self.check, $name);)?
                 self.part(value)
             }
 
@@ -230,6 +233,7 @@ macro_rules! fields {
 
             #[inline(always)]
             fn end(self) -> Done {
+                $(let $name = self.check; self.message.write(&$name.to_le_bytes());)?
                 Ok(())
             }
         }
@@ -240,8 +244,8 @@ fields! {
     SerializeTuple::serialize_element(),
     SerializeTupleStruct::serialize_field(),
     SerializeTupleVariant::serialize_field(),
-    SerializeStruct::serialize_field(_name),
-    SerializeStructVariant::serialize_field(_name)
+    SerializeStruct::serialize_field(name),
+    SerializeStructVariant::serialize_field(name)
 }
 
 /// A sequence or a map, whose count is filled in at the end.

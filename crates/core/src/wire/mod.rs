@@ -26,6 +26,13 @@ pub const DEPTH_LIMIT: u32 = 128;
 /// How an `Ok` starts, which lets a graph feed its content to another call.
 pub const OK_TAG: &[u8] = b"\x02Ok";
 
+/// Adds a field's name to the check that follows a struct. The count alone would pass a struct that skips one field
+/// in writing and another in reading, and puts their values in the wrong places.
+#[inline(always)]
+fn with_field(check: u16, name: &str) -> u16 {
+    name.bytes().fold(check.wrapping_mul(257), |check, byte| check.wrapping_mul(31).wrapping_add(byte.into()))
+}
+
 /// A [`Failure`] in a box, so that results stay in registers.
 #[derive(Debug)]
 pub struct WireError(pub Box<Failure>);

@@ -212,6 +212,7 @@ fn shapes_that_the_format_cannot_carry_are_refused_by_name() {
         "skip_serializing_if": Shape(None, 1), struct Shape(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, u8);
         "skip_serializing": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_serializing)] a: u8, b: u8 }
         "skip_deserializing": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_deserializing)] a: u8, b: u8 }
+        "differ between": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_serializing)] a: u8, #[serde(skip_deserializing)] b: u8 }
     }
 }
 
