@@ -202,7 +202,10 @@ impl Side for World {
     }
 
     fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
-        bell::sleep_until(link.bell(), watch, |word, value| Ok(self.futex.sleep(word, value)))
+        bell::sleep_until(link.bell(), watch, |word, value| {
+            self.futex.sleep(word, value);
+            Ok(())
+        })
     }
 
     fn wake(&self, word: &Word) {

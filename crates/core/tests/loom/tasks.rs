@@ -38,7 +38,7 @@ impl Enclave {
     }
 
     fn runs(&self) -> [u64; 4] {
-        self.runs.each_ref().map(|runs| runs.load(Relaxed))
+        std::array::from_fn(|job| self.runs[job].load(Relaxed))
     }
 }
 
