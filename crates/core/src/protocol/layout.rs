@@ -135,7 +135,7 @@ pub struct QueueHead {
     pub reach: Word,
     /// How many workers are polling.
     pub polling: Word,
-    /// Pauses between sending a message and the first poll for its answer.
+    /// Pauses between sending a message and the first poll for its answer. With none, polls only read the line.
     pub hush: Word,
     /// Not zero while a caller waits for a thread that a worker holds.
     pub make_room: Word,

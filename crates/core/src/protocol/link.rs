@@ -140,11 +140,10 @@ impl<'a> Link<'a> {
     #[inline(always)]
     pub fn poll(&self, watch: Watch<'_>, retries: u32) -> bool {
         // An answer to a long message is not due for a while, and the other end reads the line meanwhile.
-        let greedy_polls = if self.windowed.get() { 0 } else { GREEDY_POLLS };
-        if greedy_polls > 0 {
-            // A poll before the other end has answered would take the line away just as it is about to write.
-            (0..self.head.hush()).for_each(|_| pause());
-        }
+        let hush = if self.windowed.get() { 0 } else { self.head.hush() };
+        let greedy_polls = if hush > 0 { GREEDY_POLLS } else { 0 };
+        // A poll before the other end has answered would take the line away just as it is about to write.
+        (0..hush).for_each(|_| pause());
         for poll in 0..retries {
             if poll < greedy_polls {
                 boundary::prepare_to_write(watch.0);

@@ -144,8 +144,9 @@ impl<'a> Queue<'a> {
         state.store(Post::SPINNING, Relaxed);
         while self.head.make_room.load(Relaxed) == 0 {
             // See `Link::poll`. Other slots can be served meanwhile.
-            let is_hushed = was_short && misses < self.head.hush();
-            if was_short && !is_hushed && misses < GREEDY_POLLS {
+            let hush = if was_short { self.head.hush() } else { 0 };
+            let is_hushed = misses < hush;
+            if hush > 0 && !is_hushed && misses < GREEDY_POLLS {
                 prepare_to_write(&self.slots[latest].header);
             }
             let (reach, mut found) = (self.reach(), None);

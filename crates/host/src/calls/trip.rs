@@ -76,6 +76,9 @@ impl Shared {
         };
         let sample = self.router.record(&trip.choice, link, outcome);
         self.vacate(lease, link);
+        if outcome != Outcome::Switchless {
+            self.keep_tasks_off_this_core();
+        }
         if outcome != Outcome::Switchless && trip.choice.switchless {
             self.workers.note_cold_call(Direction::Ecall);
         }

@@ -41,6 +41,10 @@ impl Pool {
                 let post = crew.region().queue(C::DIRECTION).post(number);
                 post.thread_id.store(nix::unistd::gettid().as_raw() as u64, Relaxed);
                 process::ensure_signal_stack();
+                if number < MAX_WORKERS {
+                    // A method wakes a worker for a task, and must not then wait for that task.
+                    process::wake_politely();
+                }
                 drop(set_up);
                 if *go.wait() {
                     serve(&*crew, number);

@@ -33,6 +33,12 @@ pub fn has_thread(process: Pid, thread: Pid) -> bool {
     unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), thread.as_raw(), 0) == 0 }
 }
 
+/// Stops this thread from pushing another off its core when it wakes. A failure costs only speed.
+pub fn wake_politely() {
+    // SAFETY: the parameters outlive the call, and zero is the only priority that this policy takes.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
+}
+
 /// Gives this thread a stack on which a handler can report that its own stack has overflowed.
 pub fn ensure_signal_stack() {
     struct Stack(#[allow(dead_code)] Vec<u8>);

@@ -53,6 +53,7 @@ struct Cold {
     last_end: AtomicU64,
     streak: AtomicU32,
     last_reinforced: AtomicU64,
+    tasks_seen: AtomicU64,
 }
 
 /// How many polls take about `time`. PAUSE takes from 3 to 50 ns, depending on the processor.
@@ -178,6 +179,18 @@ impl Shared {
         let awake = workers.filter(|&worker| self.ecalls().post(worker).bell.load(Relaxed) != bell::AWAKE).count();
         if awake == 0 || awake + 2 <= self.workers.cores {
             self.wake_worker(Direction::Ocall, explicit);
+        }
+    }
+
+    /// The enclave wakes workers for its tasks by itself, and cannot move them. On this core, one would hold up the
+    /// reply that the task was meant to speed up.
+    #[inline]
+    pub fn keep_tasks_off_this_core(&self) {
+        let (done, last) = (self.region.control().tasks_preexecuted.load(Relaxed), &self.workers.cold[0].tasks_seen);
+        if last.load(Relaxed) != done {
+            last.store(done, Relaxed);
+            let workers = 0..self.workers.count(Direction::Ecall);
+            workers.for_each(|worker| self.workers.placement.steer(&self.region, Direction::Ecall, worker));
         }
     }
 
