@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 const MICRO: u64 = 1_000;
 const MILLI: u64 = 1_000_000;
-/// Kim's threshold (Applied Sciences 11, 8379): above it, a lane starts out switchless.
+/// Kim's threshold (Applied Sciences 11, 8379). It only labels a lane in the statistics.
 const EFFICIENT: f64 = 0.09;
 /// Below this, transitions are too small a part of a call to be worth a trial.
 const HOPELESS: f64 = 0.02;
