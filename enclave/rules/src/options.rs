@@ -80,6 +80,7 @@ impl Options {
 fn has_swallowed(keyword: &str, value: &str) -> bool {
     match keyword {
         "rem" => !matches!(quoted(value), Ok((_, ""))),
+        _ if value.contains('"') => true,
         "metadata" | "reference" => {
             value.split_whitespace().skip(1).any(|word| word.contains(':') && !word.contains("://"))
         }

@@ -98,6 +98,15 @@ fn what_cannot_be_matched_exactly_is_named_and_left_out() {
 }
 
 #[test]
+fn a_description_that_lacks_its_semicolon_does_not_swallow_a_content() {
+    for (keyword, value) in [("reference", "url,a.com "), ("metadata", "service http "), ("rev", "1")] {
+        let parsed = parse(&format!(r#"drop tcp any any -> any any ({keyword}:{value}content:"http://evil"; sid:1;)"#));
+        assert_eq!((parsed.rules.len(), &parsed.problems[0].keyword[..]), (0, keyword));
+    }
+    valid(r#"drop tcp any any -> any any (rem:"a: b"; reference:url, http://a.com; sid:1;)"#);
+}
+
+#[test]
 fn variables_cannot_grow_without_bound() {
     let doublings = "ipvar A [$A,$A,$A,$A]\n".repeat(30);
     assert_eq!(parse(&format!("ipvar A 10.0.0.1\n{doublings}")).problems[0].line, 10);
