@@ -57,7 +57,8 @@ enum Set<T> {
     Any,
     One(T),
     Not(Arc<Self>),
-    /// What is in any plain member, if there is one, and is ruled out by no negated member.
+    /// What is in any plain member, if there is one, and is ruled out by no negated member. The members of an
+    /// inner list count as its own.
     List(Arc<[Self]>),
 }
 
@@ -142,12 +143,19 @@ impl<T: Clone> Set<T> {
             Self::Any => true,
             Self::One(member) => test(member),
             Self::Not(set) => !set.holds(test),
-            Self::List(sets) => {
-                let negated = |set: &&Self| matches!(set, Self::Not(_));
-                let mut plain = sets.iter().filter(|set| !negated(set)).peekable();
-                (plain.peek().is_none() || plain.any(|set| set.holds(test)))
-                    && sets.iter().filter(negated).all(|set| set.holds(test))
+            Self::List(_) => {
+                let is_plain = |set: &Self| !matches!(set, Self::Not(_));
+                (self.has_member(&|set| is_plain(set) && set.holds(test)) || !self.has_member(&is_plain))
+                    && !self.has_member(&|set| !is_plain(set) && !set.holds(test))
             }
+        }
+    }
+
+    /// Looks through inner lists. They are not copied flat, as many rules can share one long variable.
+    fn has_member(&self, fits: &impl Fn(&Self) -> bool) -> bool {
+        match self {
+            Self::List(sets) => sets.iter().any(|set| set.has_member(fits)),
+            member => fits(member),
         }
     }
 

@@ -54,6 +54,15 @@ fn headers_select_traffic() {
 }
 
 #[test]
+fn a_list_within_a_list_means_what_the_flat_spelling_does() {
+    for list in ["[10.0.0.0/8,!10.0.0.1]", "[10.0.0.0/8,$X]", "[[$X],[10.0.0.0/8]]"] {
+        let rules = valid(&format!("ipvar X [!10.0.0.1]\nalert tcp {list} any -> any any (sid:1;)"));
+        let fits = ["10.0.0.2:1", "10.0.0.1:1", "8.8.8.8:1"].map(|end| rules[0].header.admits(&tcp(end, "1.1.1.1:1")));
+        assert_eq!(fits, [true, false, false], "{list}");
+    }
+}
+
+#[test]
 fn what_cannot_be_matched_exactly_is_named_and_left_out() {
     let deep = format!("alert tcp any {}1{} -> any any (sid:2;)", "[".repeat(9999), "]".repeat(9999));
     let headers = [
