@@ -64,18 +64,18 @@ impl<F> Streams<F> {
                 return;
             }
         };
+        if let Some(acknowledged) = segment.acknowledged {
+            if segment.syn {
+                flow.halves[1 - from].origin.get_or_insert(acknowledged);
+            }
+            flow.halves[1 - from].acknowledge(acknowledged);
+        }
         if segment.rst {
             if flow.reset_at.is_none() {
                 flow.reset_at = Some(now);
                 self.resets.push_back((now, key));
             }
             return;
-        }
-        if let Some(acknowledged) = segment.acknowledged {
-            if segment.syn {
-                flow.halves[1 - from].origin.get_or_insert(acknowledged);
-            }
-            flow.halves[1 - from].acknowledge(acknowledged);
         }
         let half = &mut flow.halves[from];
         let others = self.held - half.held;

@@ -86,6 +86,21 @@ fn a_reset_closes_its_flow_a_little_later() {
     assert_eq!(closed.0.len(), 2);
 }
 
+#[test]
+fn a_reset_that_acknowledges_unseen_bytes_shows_a_gap() {
+    for (received, loss) in [(4, None), (9, Some(Loss::Gap(4)))] {
+        let Segment { source, destination, sequence, .. } = data(1, received, b"");
+        let reset = Segment {
+            source: destination,
+            destination: source,
+            acknowledged: Some(sequence),
+            rst: true,
+            ..data(1, 0, b"")
+        };
+        assert_eq!(reassemble([syn(1), data(1, 0, b"seen"), reset]), [(1, b"seen".into(), loss)]);
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
