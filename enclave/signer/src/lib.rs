@@ -18,7 +18,7 @@ use zeroize::{Zeroize, Zeroizing};
 pub const STOCK: usize = 64;
 
 /// The start of a handshake's transcript. The client's key and the ephemeral key follow.
-pub const HANDSHAKE_LABEL: &[u8] = b"signer handshake 1";
+const HANDSHAKE_LABEL: &[u8] = b"signer handshake 1";
 
 /// Signing, in the enclave.
 #[enclave_calls::ecalls]

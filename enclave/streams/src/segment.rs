@@ -28,12 +28,7 @@ pub struct Segment<'a> {
 }
 
 impl<'a> Segment<'a> {
-    /// The segment in an IPv4 or IPv6 packet, unless that is a fragment or has no whole TCP header.
-    pub fn from_ip(packet: &'a [u8]) -> Option<Self> {
-        Self::from_sliced(&LaxSlicedPacket::from_ip(packet).ok()?)
-    }
-
-    /// The same for a packet that has been sliced, from any layer.
+    /// The segment in a packet, unless that is a fragment or has no whole TCP header.
     pub fn from_sliced(packet: &LaxSlicedPacket<'a>) -> Option<Self> {
         let Some(TransportSlice::Tcp(tcp)) = &packet.transport else { return None };
         let (source, destination): (IpAddr, IpAddr) = match packet.net.as_ref()? {

@@ -50,14 +50,9 @@ impl Connection {
         }
     }
 
-    /// Whether it holds records for which `keys` had no secret.
+    /// Whether it holds records for which `keys` had no secret. Each `feed` tries them again, even one of no bytes.
     pub fn needs_key(&self) -> bool {
         self.sides.iter().any(|side| side.waiting == Some(Fault::NoKey))
-    }
-
-    /// Tries those records again, after `keys` has grown.
-    pub fn resume(&mut self, keys: &Keys, scratch: &mut Vec<u8>, emit: impl FnMut(usize, &[u8])) {
-        self.feed(0, &[], keys, scratch, emit);
     }
 
     /// Gives up on those records, and on the rest of their directions.

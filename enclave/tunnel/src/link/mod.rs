@@ -25,7 +25,7 @@ use crate::report::Reason;
 /// Ties handshakes to this protocol.
 pub const PURPOSE: &str = "enclave-calls tunnel 1";
 /// What a datagram adds to its packet.
-pub const OVERHEAD_BYTES: usize = HEADER_BYTES + TAG_BYTES;
+pub(crate) const OVERHEAD_BYTES: usize = HEADER_BYTES + TAG_BYTES;
 /// The most that one UDP datagram holds over IPv4.
 pub const MOST_DATAGRAM_BYTES: usize = 65_507;
 /// The largest packet, which fills a datagram.
