@@ -8,6 +8,7 @@ use core::net::{IpAddr, SocketAddr};
 use core::ops::RangeInclusive;
 
 use ipnet::IpNet;
+use serde::Deserialize;
 
 use crate::Problem;
 
@@ -17,7 +18,8 @@ const MOST_NESTING: usize = 16;
 const MOST_MEMBERS: usize = 65_536;
 
 /// What an IP packet carries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// TCP.
     Tcp,
@@ -26,6 +28,7 @@ pub enum Protocol {
     /// ICMP, of either IP version.
     Icmp,
     /// In a rule, any protocol. In traffic, none of the others.
+    #[serde(skip)]
     Ip,
 }
 

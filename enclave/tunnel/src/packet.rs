@@ -4,6 +4,7 @@ use core::net::{IpAddr, SocketAddr};
 
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{IpNumber, IpSlice, TcpSlice, UdpSlice};
+use rules::Protocol;
 
 use crate::report::Reason;
 
@@ -44,6 +45,18 @@ impl Direction {
         match self {
             Self::Out => (first, second),
             Self::In => (second, first),
+        }
+    }
+}
+
+impl Flow {
+    /// Its protocol, as rules name it.
+    pub fn named_protocol(&self) -> Protocol {
+        match self.protocol {
+            IpNumber::TCP => Protocol::Tcp,
+            IpNumber::UDP => Protocol::Udp,
+            IpNumber::ICMP | IpNumber::IPV6_ICMP => Protocol::Icmp,
+            _ => Protocol::Ip,
         }
     }
 }

@@ -7,9 +7,8 @@ use alloc::vec::Vec;
 use core::num::NonZeroUsize;
 use core::{fmt, mem};
 
-use etherparse::IpNumber;
 use lru::LruCache;
-use rules::{Action, Matcher, Protocol, Rule, Scan, Traffic};
+use rules::{Action, Matcher, Rule, Scan, Traffic};
 
 use super::connection::Connection;
 use crate::packet::{Direction, Flow, Packet};
@@ -129,12 +128,7 @@ impl Table {
 impl Inspector<'_> {
     /// Goes on through `bytes`, and heeds the rules that `counts`.
     pub fn scan(&mut self, scan: &mut Scan, direction: Direction, bytes: &[u8], counts: impl Fn(&Rule) -> bool) {
-        let protocol = match self.flow.protocol {
-            IpNumber::TCP => Protocol::Tcp,
-            IpNumber::UDP => Protocol::Udp,
-            IpNumber::ICMP | IpNumber::IPV6_ICMP => Protocol::Icmp,
-            _ => Protocol::Ip,
-        };
+        let protocol = self.flow.named_protocol();
         let (source, destination) = direction.orient(self.flow.local, self.flow.remote);
         self.matcher.scan(scan, &Traffic { protocol, source, destination }, bytes, |rule| {
             if counts(rule) {

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use etherparse::IpNumber;
+use rules::Protocol;
 use serde::Deserialize;
 
 use crate::network::{Network, Ports};
@@ -40,22 +40,9 @@ enum Action {
     Drop,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Protocol {
-    Tcp,
-    Udp,
-    Icmp,
-}
-
 impl Firewall {
     pub fn judge(&self, packet: &Packet<'_>) -> Result<(), Reason> {
-        let protocol = match packet.flow.protocol {
-            IpNumber::TCP => Some(Protocol::Tcp),
-            IpNumber::UDP => Some(Protocol::Udp),
-            IpNumber::ICMP | IpNumber::IPV6_ICMP => Some(Protocol::Icmp),
-            _ => None,
-        };
+        let protocol = packet.flow.named_protocol();
         match self.rules.iter().find(|rule| rule.fits(packet, protocol)).map_or(self.default, |rule| rule.action) {
             Action::Allow => Ok(()),
             Action::Drop => Err(Reason::Firewall),
@@ -64,14 +51,14 @@ impl Firewall {
 }
 
 impl Rule {
-    fn fits(&self, packet: &Packet<'_>, protocol: Option<Protocol>) -> bool {
-        let has_ports = matches!(protocol, Some(Protocol::Tcp | Protocol::Udp));
+    fn fits(&self, packet: &Packet<'_>, protocol: Protocol) -> bool {
+        let has_ports = matches!(protocol, Protocol::Tcp | Protocol::Udp);
         let ends = [
             (&self.remote, &self.remote_port, &packet.flow.remote),
             (&self.local, &self.local_port, &packet.flow.local),
         ];
         self.direction.is_none_or(|direction| direction == packet.direction)
-            && (self.protocol.is_none() || self.protocol == protocol)
+            && self.protocol.is_none_or(|own| own == protocol)
             && ends.into_iter().all(|(network, ports, end)| {
                 ports.as_ref().is_none_or(|ports| has_ports && ports.0.contains(&end.port()))
                     && network.as_ref().is_none_or(|network| network.0.contains(&end.ip()))
