@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -11,6 +10,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use backends::Choice;
 use digest_enclave::{DigestProxy, Files, Hasher, BLOCK_BYTES};
+
+use crate::operand;
 
 /// Prints the SHA-256 of each file, as sha256sum does.
 #[derive(clap::Args)]
@@ -70,12 +71,7 @@ impl Digester {
 pub fn run(choice: &Choice, arguments: &Arguments) -> Result<ExitCode> {
     let (mut digester, mut status) = (Digester::launch(choice)?, ExitCode::SUCCESS);
     for path in &arguments.files {
-        let file = if path == Path::new("-") {
-            io::stdin().as_fd().try_clone_to_owned().map(File::from)
-        } else {
-            File::open(path)
-        };
-        match file.map_or_else(|error| Ok(Err(error.to_string())), |file| digester.sha256(file))? {
+        match operand::open(path).map_or_else(|error| Ok(Err(error.to_string())), |file| digester.sha256(file))? {
             Ok(hash) => io::stdout().write_all(&line(&hash, path))?,
             Err(cause) => {
                 eprintln!("app: {}: {cause}", path.display().to_string().escape_debug());

@@ -2,4 +2,5 @@
 
 pub mod digest;
 pub mod inspect;
+mod operand;
 pub mod tunnel;

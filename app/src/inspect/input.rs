@@ -13,6 +13,7 @@ use nix::poll::{poll, PollFd, PollFlags, PollTimeout};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::reassembly::Source;
+use crate::operand;
 
 /// After Ctrl-C, a pipe that is silent for this long has ended. Its writer has that long to flush.
 const SILENCE: Duration = Duration::from_millis(250);
@@ -28,8 +29,7 @@ pub struct Input {
 
 impl Input {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let is_stdin = path == Path::new("-");
-        let file = if is_stdin { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
+        let file = operand::open(path)?;
         let metadata = file.metadata()?;
         let (progress, template) = match metadata.is_file() {
             true => (ProgressBar::new(metadata.len()), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
