@@ -14,7 +14,7 @@ use noise_channel::PublicKey;
 use tunnel_enclave::{signer, Identity};
 
 use super::control::{self, Managed, Request};
-use super::pump::{log, plain};
+use super::log::{log, plain};
 use super::{files, Client, End, Name, Pump, Roster, Server, Settings};
 
 /// Carries IP packets over UDP. The client's keys and middlebox functions are in the enclave.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tunnel_enclave::link::{decode, encode};
 use tunnel_enclave::MOST_SIGNED_BYTES;
 
-use super::pump::log;
+use super::log::log;
 
 const MOST_MESSAGE_BYTES: u64 = MOST_SIGNED_BYTES as u64 + 16;
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -5,6 +5,7 @@ mod commands;
 mod control;
 mod device;
 mod files;
+mod log;
 mod pump;
 mod roster;
 mod server;

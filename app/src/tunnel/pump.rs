@@ -2,7 +2,7 @@
 //!
 //! Whatever is waiting, in both directions, goes to the end in one batch. Nothing waits for a batch to fill.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,6 +15,7 @@ use tunnel_enclave::batch::{self, Batch, Lane, DEVICE};
 use tunnel_enclave::link::Millis;
 
 use super::device::{Device, Settings};
+use super::log::log;
 use super::socket::{Path, Socket};
 
 /// A batch is closed at this size, so that it stays in the cache and in one slot of the boundary.
@@ -50,18 +51,6 @@ pub struct Pump {
     device: Device,
     socket: Socket,
     complained_at: Millis,
-}
-
-/// Writes a line of the log. The tunnel does not stop if nobody reads it.
-pub fn log(line: impl std::fmt::Display) {
-    _ = io::stderr().write_all(plain(&format!("{line}\n")).as_bytes());
-}
-
-/// Messages quote files, whose control characters must not reach a terminal.
-pub fn plain(text: &str) -> String {
-    let is_plain = |letter: char| !letter.is_control() || "\n\t".contains(letter);
-    let show = |letter: char| if is_plain(letter) { letter.to_string() } else { letter.escape_debug().to_string() };
-    text.replace("\r\n", "\n").chars().map(show).collect()
 }
 
 impl Pump {
