@@ -17,6 +17,8 @@ use crate::operand;
 
 /// After Ctrl-C, a pipe that is silent for this long has ended. Its writer has that long to flush.
 const SILENCE: Duration = Duration::from_millis(250);
+/// And one that does not fall silent is read for this long.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Input {
     file: File,
@@ -25,6 +27,8 @@ pub struct Input {
     /// It is drawn only on a terminal.
     pub progress: ProgressBar,
     is_interrupted: Arc<AtomicBool>,
+    /// Set by the first read after a signal.
+    deadline: Option<Instant>,
 }
 
 impl Input {
@@ -36,7 +40,7 @@ impl Input {
             false => (ProgressBar::no_length(), "{spinner} {bytes} read"),
         };
         progress.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-        Ok(Self { file, is_live: !metadata.is_file(), progress, is_interrupted: Arc::default() })
+        Ok(Self { file, is_live: !metadata.is_file(), progress, is_interrupted: Arc::default(), deadline: None })
     }
 
     /// Lets a first Ctrl-C or SIGTERM end a live capture, so that its open flows are reported. A second one kills.
@@ -56,14 +60,17 @@ impl Input {
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let was_interrupted = self.is_interrupted.load(Ordering::Relaxed);
+        while !self.is_stopped() {
+            if self.is_interrupted.load(Ordering::Relaxed) {
+                self.deadline.get_or_insert_with(|| Instant::now() + GRACE);
+            }
             if self.is_readable_within(SILENCE) {
                 return self.file.read(buffer).inspect(|&length| self.progress.inc(length as u64));
-            } else if was_interrupted {
-                return Ok(0);
+            } else if self.deadline.is_some() {
+                break;
             }
         }
+        Ok(0)
     }
 }
 
@@ -71,5 +78,9 @@ impl Source for Input {
     fn is_ready_by(&mut self, deadline: Instant) -> bool {
         !self.is_live
             || deadline.checked_duration_since(Instant::now()).is_some_and(|left| self.is_readable_within(left))
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

@@ -23,6 +23,11 @@ pub trait Source: Read {
     fn is_ready_by(&mut self, _deadline: Instant) -> bool {
         true
     }
+
+    /// Whether it was told to end while bytes still came, so that part of a packet at its end is no damage.
+    fn is_stopped(&self) -> bool {
+        false
+    }
 }
 
 impl Source for &[u8] {}
@@ -62,6 +67,7 @@ impl Reassembly<'_> {
                 self.batcher.flush();
             }
             match source.read(&mut buffer[filled..]) {
+                Ok(0) if source.is_stopped() => break,
                 Ok(0) if filled > 0 => bail!("it is cut off within the packet or block at byte {offset}"),
                 Ok(0) if offset == 0 => bail!("it is empty"),
                 Ok(0) => break,

@@ -3,6 +3,8 @@
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::net::TcpStream;
+use std::thread;
+use std::time::Duration;
 
 use backends::Kind;
 use nix::sys::signal::Signal;
@@ -113,4 +115,26 @@ fn a_key_that_never_comes_is_given_up_and_a_signal_reports_the_open_flows() {
     inspector.signal(Signal::SIGTERM);
     inspector.expect("\"bytes\":40000,\"status\":\"inspected\"");
     assert_eq!(inspector.finish().code, Some(0));
+}
+
+#[test]
+fn a_signal_ends_a_capture_that_never_falls_silent() {
+    let (folder, session) = sample();
+    let mut inspector = folder.start("app inspect - --keylog keys --json");
+    let (mut open, marker) = (Tcp::new(ends(0), 1), Tcp::new(ends(9), 1).carry(&[(0, b"hello".into())], 9));
+    inspector.write(&capture(&[open.open(), open.send(&session.wire, 1400), marker].concat()));
+    inspector.expect("not-tls");
+    inspector.signal(Signal::SIGTERM);
+    // Each write ends within a packet.
+    let mut packet = capture(&[open.segment(0, b"", |_| {})]).split_off(capture(&[]).len());
+    let mut pipe = inspector.child.stdin.take().unwrap();
+    pipe.write_all(&packet[..9]).unwrap();
+    packet.rotate_left(9);
+    let is_closed = (0..6000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        pipe.write_all(&packet).is_err()
+    });
+    assert!(is_closed);
+    let report = inspector.finish();
+    assert_eq!((report.code, &report.statuses()[2..]), (Some(0), &["inspected"; 2][..]), "{report:#?}");
 }
