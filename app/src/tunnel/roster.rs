@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
-use anyhow::{bail, ensure, Result};
+use anyhow::{bail, ensure, Error, Result};
 use ipnet::IpNet;
 use noise_channel::PublicKey;
 use serde::{Deserialize, Deserializer};
-use tunnel_enclave::Network;
+use tunnel_enclave::{from_toml, Network};
 
 /// A checked file.
 pub struct Roster {
@@ -46,7 +46,7 @@ fn key<'de, D: Deserializer<'de>>(text: D) -> Result<PublicKey, D::Error> {
 impl Roster {
     /// Reads the file's text.
     pub fn parse(text: &str) -> Result<Self> {
-        let File { signer, minimum_version, client: clients } = toml::from_str(text)?;
+        let File { signer, minimum_version, client: clients } = from_toml(text).map_err(Error::msg)?;
         let (mut seen, mut networks) = (HashSet::new(), Vec::new());
         for (index, Client { key, addresses }) in clients.iter().enumerate() {
             ensure!(seen.insert(key), "the key {key} is listed twice; give each client a key of its own");

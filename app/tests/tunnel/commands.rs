@@ -40,6 +40,21 @@ fn a_key_is_private_and_never_overwritten() -> Result<()> {
 }
 
 #[test]
+fn a_secret_key_in_place_of_another_file_is_never_printed() -> Result<()> {
+    let folder = folder()?;
+    let secret = fs::read_to_string(folder.0.path().join("signer.key"))?;
+    let messages = [
+        refusal(&folder, "sign signer.key --key signer.key")?,
+        format!("{:#}", Roster::parse(&secret).err().unwrap()),
+        folder.sign(1, "kind = 'idps'\nrules = 'signer.key'").unwrap_err().to_string(),
+    ];
+    for message in messages {
+        assert!(message.contains("line 1") && !message.contains(&secret[..16]), "{message}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_chain_is_read_as_editors_save_it() -> Result<()> {
     let folder = folder()?;
     let utf16 = Vec::from_iter(format!("\u{feff}{CHAIN}").encode_utf16().flat_map(u16::to_le_bytes));
@@ -57,7 +72,8 @@ fn a_chain_with_a_mistake_is_not_signed() -> Result<()> {
     folder.write("pcre.rules", "\nalert tcp any any -> any any (pcre:\"/x/\"; sid:1;)")?;
     for (function, cause) in [
         ("kind = 'firewall'", "expected one of"),
-        ("kind = 'nop' \x1b[2J", "'nop' \\u{1b}[2J"),
+        ("kind = 'nop' x", "line 3, column 14"),
+        ("kind = \"\\u001b[2J\"", "`\\u{1b}[2J`"),
         ("kind = 'nop'\nrules = 'site.rules'", "unknown field `rules`"),
         ("kind = 'fw'\nrules = [{ action = 'allow', port = 80 }]", "unknown field `port`"),
         ("kind = 'fw'\nrules = [{ action = 'allow', remote_port = 70000 }]", "\"70000\" is not a port"),

@@ -34,6 +34,9 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(keyword: &str, cause: &str) -> Self {
+        // The file may be a secret key that was given by mistake.
+        let has_key = keyword.split(|each: char| !each.is_ascii_hexdigit()).any(|run| run.len() >= 32);
+        let keyword = if has_key { "(what may be a key)" } else { keyword };
         Self { line: 0, keyword: keyword.chars().take(60).collect(), cause: cause.to_string() }
     }
 }

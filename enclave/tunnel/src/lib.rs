@@ -17,6 +17,7 @@ mod middlebox;
 mod network;
 mod packet;
 mod report;
+mod settings;
 mod signed;
 
 use alloc::string::String;
@@ -30,6 +31,7 @@ use noise_channel::{PublicKey, SecretKey};
 pub use packet::headers;
 pub use report::{Counters, Dropped, Event, Reason};
 use serde::{Deserialize, Serialize};
+pub use settings::from_toml;
 pub use signed::{is_signed, signer, Bundle, MOST_SIGNED_BYTES};
 
 /// Who a client is, and whom it trusts.

@@ -8,7 +8,7 @@ mod flood;
 
 use alloc::boxed::Box;
 use alloc::format;
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::num::NonZeroU32;
 use core::{fmt, mem};
@@ -22,7 +22,7 @@ use serde::Deserialize;
 use crate::link::Millis;
 use crate::packet::{Direction, Packet};
 use crate::report::{Reason, Report};
-use crate::Bundle;
+use crate::{from_toml, Bundle};
 
 /// Each function has tables of its own, and all have to fit in an enclave.
 const MOST_FUNCTIONS: usize = 8;
@@ -65,7 +65,7 @@ pub struct Chain {
 
 impl File {
     fn parse(text: &str) -> Result<Self, String> {
-        let file: Self = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_string())?;
+        let file: Self = from_toml(text)?;
         match file.function.len() {
             1..=MOST_FUNCTIONS => Ok(file),
             count => Err(format!("it has {count} functions, but has to have from 1 to {MOST_FUNCTIONS}")),
