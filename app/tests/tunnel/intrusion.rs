@@ -100,6 +100,17 @@ fn a_match_goes_on_through_a_swap_and_new_rules_apply_to_open_connections() {
 }
 
 #[test]
+fn idps_keeps_its_connections_when_a_function_before_it_is_removed() {
+    let both = format!("kind = 'ddos'\nidentical_per_second = 99\nrules = 'rules'\n[[function]]\n{IDPS}");
+    let pair = Pair::connected(&both, RULES);
+    open(&pair, HERE);
+    // On the way in, IDPS comes first.
+    assert!(pair.back(&[tcp(THERE, HERE, 1, Some(0u32.wrapping_sub(9)), b"forbidden words")]).is_empty());
+    pair.load(2, IDPS, RULES);
+    assert!(!pair.passes(data(HERE, 0, b"harmless")));
+}
+
+#[test]
 fn a_storm_of_alerts_is_counted_in_full_and_logged_in_part_as_plain_text() {
     let mut pair = Pair::connected(IDPS, "alert udp any any -> any any (msg:\"a\x1b[2Jb\"; sid:9;)");
     pair.wait(0);

@@ -63,6 +63,18 @@ pub struct Chain {
     functions: Vec<Function>,
 }
 
+impl Function {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Nop => "nop",
+            Self::Lb(_) => "lb",
+            Self::Fw(_) => "fw",
+            Self::Idps(_) => "idps",
+            Self::Ddos(..) => "ddos",
+        }
+    }
+}
+
 impl File {
     fn parse(text: &str) -> Result<Self, String> {
         let file: Self = from_toml(text)?;
@@ -106,18 +118,22 @@ impl Chain {
 
     /// Takes the place of `running`, and what that knows of connections. Afterwards `self` is the old chain.
     pub(crate) fn take_over(&mut self, running: &mut Self) {
-        self.detectors().zip(running.detectors()).for_each(|(new, old)| new.inherit(old));
+        for kind in ["idps", "ddos"] {
+            self.detectors(kind).zip(running.detectors(kind)).for_each(|(new, old)| new.inherit(old));
+        }
         for new in self.balancers() {
             running.balancers().for_each(|old| new.inherit(old));
         }
         mem::swap(self, running);
     }
 
-    fn detectors(&mut self) -> impl Iterator<Item = &mut Detector> {
-        self.functions.iter_mut().filter_map(|function| match function {
-            Function::Idps(detector) | Function::Ddos(Some(detector), _) => Some(&mut **detector),
-            _ => None,
-        })
+    fn detectors(&mut self, kind: &'static str) -> impl Iterator<Item = &mut Detector> {
+        self.functions.iter_mut().filter(move |function| function.kind() == kind).filter_map(
+            |function| match function {
+                Function::Idps(detector) | Function::Ddos(Some(detector), _) => Some(&mut **detector),
+                _ => None,
+            },
+        )
     }
 
     fn balancers(&mut self) -> impl Iterator<Item = &mut Balancer> {
@@ -133,13 +149,7 @@ impl Chain {
     }
 
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &'static str> + '_ {
-        self.functions.iter().map(|function| match function {
-            Function::Nop => "nop",
-            Function::Lb(_) => "lb",
-            Function::Fw(_) => "fw",
-            Function::Idps(_) => "idps",
-            Function::Ddos(..) => "ddos",
-        })
+        self.functions.iter().map(Function::kind)
     }
 
     pub(crate) fn judge(
