@@ -1,6 +1,7 @@
 //! `app tunnel`: first its two ends joined in memory, under a clock of the test's, and then the program itself.
 
 mod commands;
+mod decryption;
 mod functions;
 mod intrusion;
 mod link;

@@ -60,10 +60,13 @@ impl Keys {
     }
 
     pub fn client(&self, backend: Kind, version: u64, function: &str, rules: &str) -> Client {
+        self.launch(backend, &signed(&self.signer, version, function, rules), None)
+    }
+
+    fn launch(&self, backend: Kind, configuration: &[u8], key_log: Option<&std::path::Path>) -> Client {
         let identity =
             Identity { key: Some(self.client.clone()), server: self.server.public(), signer: signer(&self.signer) };
-        let (choice, configuration) = (Choice { backend, image: None }, signed(&self.signer, version, function, rules));
-        Client::launch(&choice, path().remote, identity, &configuration, None).unwrap()
+        Client::launch(&Choice { backend, image: None }, path().remote, identity, configuration, key_log).unwrap()
     }
 }
 
@@ -96,9 +99,14 @@ pub fn counters(end: &dyn Managed) -> Counters {
 impl Pair {
     /// Two ends that have not spoken yet.
     pub fn new(backend: Kind, function: &str, rules: &str) -> Self {
+        Self::following(None, backend, function, rules)
+    }
+
+    /// The same, with the client's key log.
+    pub fn following(key_log: Option<&std::path::Path>, backend: Kind, function: &str, rules: &str) -> Self {
         let keys = Keys { client: key(), server: key(), signer: key() };
         Self {
-            client: keys.client(backend, 1, function, rules),
+            client: keys.launch(backend, &signed(&keys.signer, 1, function, rules), key_log),
             server: keys.server(),
             keys,
             log: Vec::new(),

@@ -35,7 +35,8 @@ impl Cipher {
         self.expanded = None;
     }
 
-    /// The content type and the plaintext of the next record. After an error it still expects that record.
+    /// The content type and the plaintext of the next record, at the start of `scratch`. After an error it still
+    /// expects that record.
     pub(crate) fn open<'a>(&mut self, record: &[u8], scratch: &'a mut Vec<u8>) -> Result<(u8, &'a [u8]), Fault> {
         let (header, body) = record.split_at(HEADER_BYTES);
         let (explicit, body) = body.split_at_checked(self.suite.explicit_nonce_length()).ok_or(Fault::Malformed)?;

@@ -68,6 +68,11 @@ impl Connection {
         self.sides[side].fault
     }
 
+    /// Whether early data went by that no key opened. That stops nothing.
+    pub fn missed_early_data(&self) -> bool {
+        self.sides.iter().any(|side| side.direction.missed_early_data)
+    }
+
     /// Whether all of `side`'s application data has come out, if it were to end now.
     pub fn verdict(&self, side: usize) -> Result<(), Fault> {
         let (own, peer) = (&self.sides[side], &self.sides[1 - side]);

@@ -103,6 +103,9 @@ impl Direction {
         keys: &Keys,
         scratch: &'a mut Vec<u8>,
     ) -> Result<(u8, &'a [u8]), Stop> {
+        if let Some((kind, length)) = self.open_early(record, hellos, keys, scratch) {
+            return Ok((kind, &scratch[..length]));
+        }
         let (Some(client), Some((server, suite)), Some(is_client)) = (hellos.client, hellos.server, self.is_client)
         else {
             return Err(Stop::Waiting(Fault::NoHandshake));
@@ -117,7 +120,9 @@ impl Direction {
                 let mut fits = || Cipher::new(suite, material).open(record, scratch).is_ok();
                 // Nothing marks the end of early data that the server refused, but that this key starts to fit.
                 if is_client && hellos.offers_early_data && !fits() {
-                    return Ok(self.open_early(record, suite, secret(Label::Early).ok(), scratch));
+                    // It counts as empty, so that what follows is still inspected.
+                    self.missed_early_data = true;
+                    return Ok((APPLICATION_DATA, &[]));
                 }
                 (self.stage, self.cipher) = (Stage::Handshake, Some(Cipher::new(suite, material)));
             }
@@ -135,20 +140,32 @@ impl Direction {
         Ok(self.cipher.as_mut().ok_or(Fault::Malformed)?.open(record, scratch)?)
     }
 
-    /// A record that cannot be opened is noted and counts as empty, so that what follows is still inspected.
-    fn open_early<'a>(
+    /// If the record is early data, its type and the length of its plaintext, which starts `scratch`.
+    ///
+    /// It is sent before the ServerHello names a suite, so the suite is the one under which its tag is right.
+    fn open_early(
         &mut self,
         record: &[u8],
-        suite: Suite,
-        secret: Option<Secret>,
-        scratch: &'a mut Vec<u8>,
-    ) -> (u8, &'a [u8]) {
-        if self.cipher.is_none() {
-            self.cipher = secret.and_then(|secret| Some(Cipher::new(suite, suite.tls13_material(&secret).ok()?)));
+        hellos: &Hellos,
+        keys: &Keys,
+        scratch: &mut Vec<u8>,
+    ) -> Option<(u8, usize)> {
+        let may_be_early = hellos.offers_early_data
+            && self.is_client == Some(true)
+            && matches!(self.stage, Stage::Clear | Stage::Changed)
+            && hellos.server.is_none_or(|(_, suite)| suite.is_ok_and(|suite| suite.is_tls13));
+        if !may_be_early {
+            return None;
         }
-        let opened = self.cipher.as_mut().and_then(|cipher| cipher.open(record, scratch).ok());
-        self.missed_early_data |= opened.is_none();
-        opened.unwrap_or((APPLICATION_DATA, &[]))
+        let mut open = |cipher: &mut Cipher| cipher.open(record, scratch).ok().map(|(kind, plain)| (kind, plain.len()));
+        if let Some(cipher) = &mut self.cipher {
+            return open(cipher);
+        }
+        let secret = keys.get(&hellos.client?, Label::Early)?;
+        Suite::fitting(&secret).find_map(|suite| {
+            let mut cipher = Cipher::new(suite, suite.tls13_material(&secret).ok()?);
+            open(&mut cipher).inspect(|_| self.cipher = Some(cipher))
+        })
     }
 
     fn read_handshake(&mut self, mut bytes: &[u8], hellos: &mut Hellos) -> Result<(), Fault> {

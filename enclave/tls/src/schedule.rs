@@ -47,6 +47,15 @@ impl Suite {
         Ok(Self { is_tls13, algorithm })
     }
 
+    /// The TLS 1.3 suites whose secrets are as long as this one.
+    pub(crate) fn fitting(secret: &Secret) -> impl Iterator<Item = Self> {
+        let algorithms: &[Algorithm] = match secret.len() {
+            32 => &[Algorithm::Aes128Gcm, Algorithm::ChaCha20Poly1305],
+            _ => &[Algorithm::Aes256Gcm],
+        };
+        algorithms.iter().map(|&algorithm| Self { is_tls13: true, algorithm })
+    }
+
     pub(crate) fn key_length(self) -> usize {
         match self.algorithm {
             Algorithm::Aes128Gcm => 16,

@@ -151,6 +151,7 @@ impl Connection {
     fn complain(&mut self, side: usize, inspector: &mut Inspector<'_>) {
         let Some(tls) = self.tls.as_ref().filter(|_| !self.has_complained) else { return };
         let fault = tls.fault(side).or((self.is_closing && tls.needs_key()).then_some(Fault::NoKey));
+        let fault = fault.or(tls.missed_early_data().then_some(Fault::EarlyData));
         if let Some(fault) = fault.filter(|fault| *fault != Fault::NotTls) {
             self.has_complained = true;
             inspector.uninspected(fault);

@@ -1,0 +1,83 @@
+//! IDPS inside TLS, and the key log that lets it in.
+
+use std::fs;
+use std::path::PathBuf;
+
+use backends::Kind;
+use tempfile::TempDir;
+use traffic::{suites, Link, Packet, Peers, Tcp};
+
+use crate::pair::{Pair, HERE, THERE};
+
+const RULES: &str = r#"drop tcp any any <> any any (content:"forbidden"; sid:1;)"#;
+
+/// A tunnel with IDPS, whose client follows a key log.
+struct Watched {
+    pair: Pair,
+    key_log: PathBuf,
+    _folder: TempDir,
+}
+
+impl Watched {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let key_log = folder.path().join("keys");
+        let mut pair = Pair::following(Some(&key_log), Kind::Jail, "kind = 'idps'\nrules = 'rules'", RULES);
+        pair.wait(0);
+        Self { pair, key_log, _folder: folder }
+    }
+
+    fn with_keys(keys: &str) -> Self {
+        let watched = Self::new();
+        fs::write(&watched.key_log, keys).unwrap();
+        watched
+    }
+
+    /// Whether all of them arrive. None is sent after one that does not.
+    fn passes(&self, packets: &[Packet]) -> bool {
+        packets.iter().all(|packet| match packet.ends[0].to_string() == HERE {
+            true => self.pair.passes(Link::Raw.frame(packet)),
+            false => !self.pair.back(&[Link::Raw.frame(packet)]).is_empty(),
+        })
+    }
+
+    /// A new connection that has carried `wire`.
+    fn open(&self, first: u32, wire: &[(usize, Vec<u8>)]) -> Tcp {
+        let mut tcp = Tcp::new([HERE, THERE].map(|end| end.parse().unwrap()), first);
+        assert!(self.passes(&[tcp.open(), tcp.send(wire, 1400)].concat()));
+        tcp
+    }
+
+    fn assert_one_complaint(&mut self, words: &str) {
+        self.pair.wait(0);
+        let complaints = Vec::from_iter(self.pair.log.iter().filter(|line| line.contains("TLS not inspected")));
+        assert!(matches!(complaints[..], [line] if line.contains(words)), "{complaints:?}");
+    }
+}
+
+#[test]
+fn forbidden_early_data_is_dropped_before_the_server_answers() {
+    for suite in
+        [suites::TLS13_AES_128_GCM_SHA256, suites::TLS13_AES_256_GCM_SHA384, suites::TLS13_CHACHA20_POLY1305_SHA256]
+    {
+        let peers = Peers::new(suite);
+        peers.connect();
+        let [clean, forbidden] = [&b"harmless"[..], b"forbidden"].map(|early| peers.connect_with(early).wire);
+        let watched = Watched::with_keys(&peers.keylog());
+        watched.open(1000, &clean);
+        let first_flight = Vec::from_iter(forbidden.into_iter().take_while(|(side, _)| *side == 0));
+        assert!(!watched.passes(&watched.open(1 << 20, &[]).send(&first_flight, 1400)), "{suite:?}");
+    }
+}
+
+#[test]
+fn early_data_without_its_key_is_logged_and_the_rest_is_matched() {
+    let peers = Peers::new(suites::TLS13_AES_128_GCM_SHA256);
+    peers.connect();
+    let mut session = peers.connect_with(b"unseen");
+    let keys = String::from_iter(peers.keylog().split_inclusive('\n').filter(|line| !line.contains("EARLY")));
+    let mut watched = Watched::with_keys(&keys);
+    let (mut tcp, sent) = (watched.open(1000, &session.wire), session.wire.len());
+    watched.assert_one_complaint("early data");
+    assert!(!watched.passes(&tcp.send(&session.say(0, b"forbidden").wire[sent..], 1400)));
+}
