@@ -81,3 +81,13 @@ fn early_data_without_its_key_is_logged_and_the_rest_is_matched() {
     watched.assert_one_complaint("early data");
     assert!(!watched.passes(&tcp.send(&session.say(0, b"forbidden").wire[sent..], 1400)));
 }
+
+#[test]
+fn an_acknowledgement_of_unseen_bytes_is_logged() {
+    let peers = Peers::new(suites::TLS13_AES_128_GCM_SHA256);
+    let mut session = peers.connect();
+    let mut watched = Watched::with_keys(&peers.keylog());
+    let mut tcp = watched.open(1000, &session.say(0, b"a request").wire);
+    assert!(watched.passes(&[tcp.segment(1, b"", |header| header.acknowledgment_number += 99)]));
+    watched.assert_one_complaint("were not seen");
+}

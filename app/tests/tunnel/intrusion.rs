@@ -1,5 +1,7 @@
 //! IDPS on TCP streams, however they are cut and ordered.
 
+use traffic::{Link, Tcp};
+
 use crate::packets::{tcp, udp};
 use crate::pair::{counters, Pair, HERE, THERE};
 
@@ -108,6 +110,27 @@ fn idps_keeps_its_connections_when_a_function_before_it_is_removed() {
     assert!(pair.back(&[tcp(THERE, HERE, 1, Some(0u32.wrapping_sub(9)), b"forbidden words")]).is_empty());
     pair.load(2, IDPS, RULES);
     assert!(!pair.passes(data(HERE, 0, b"harmless")));
+}
+
+#[test]
+fn finished_connections_make_room_before_an_idle_one_does() {
+    let pair = Pair::connected(IDPS, RULES);
+    assert!(pair.passes(data(HERE, 0, b"forbidden ")));
+    for is_reset in [false, true] {
+        for hundred in 0..83 {
+            let ports = (0..100).map(|index| 10_000 * (1 + u16::from(is_reset)) + 100 * hundred + index);
+            let mut sides = [Vec::new(), Vec::new()];
+            for port in ports {
+                let mut tcp = Tcp::new([([10, 8, 0, 2], port).into(), THERE.parse().unwrap()], 1000);
+                for (side, packets) in sides.iter_mut().enumerate() {
+                    let last = tcp.segment(side, b".", |header| (header.fin, header.rst) = (!is_reset, is_reset));
+                    packets.push(Link::Raw.frame(&last));
+                }
+            }
+            assert_eq!((pair.out(&sides[0]).len(), pair.back(&sides[1]).len()), (100, 100));
+        }
+    }
+    assert!(!pair.passes(data(HERE, 10, b"words")));
 }
 
 #[test]

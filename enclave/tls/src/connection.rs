@@ -50,6 +50,11 @@ impl Connection {
         }
     }
 
+    /// Whether a ClientHello has shown it to be TLS.
+    pub fn has_hello(&self) -> bool {
+        self.hellos.client.is_some()
+    }
+
     /// Whether it holds records for which `keys` had no secret. Each `feed` tries them again, even one of no bytes.
     pub fn needs_key(&self) -> bool {
         self.sides.iter().any(|side| side.waiting == Some(Fault::NoKey))

@@ -24,7 +24,8 @@ pub struct Connection {
     sides: [Side; 2],
     tls: Option<tls::Connection>,
     edition: u64,
-    is_closing: bool,
+    /// Whether its latest segment was a reset. One that the receiver ignores is followed by others.
+    is_reset: bool,
     has_complained: bool,
 }
 
@@ -36,6 +37,7 @@ struct Side {
     wire: Scan,
     /// It is there from the first decrypted byte on.
     plain: Option<Scan>,
+    has_fin: bool,
 }
 
 impl Side {
@@ -60,8 +62,14 @@ impl Connection {
         self.sides.iter().map(held).sum::<usize>() + self.tls.as_ref().map_or(0, tls::Connection::heap_bytes)
     }
 
+    /// Whether it has ended, or is only a late ACK or reset. Segments may still come, so it is kept while there is room.
+    pub fn is_over(&self) -> bool {
+        self.is_reset || self.sides.iter().all(|side| side.has_fin) || self.origins() == [None; 2]
+    }
+
+    /// Whether it is TLS, and the log does not say that it passes unseen.
     pub fn is_decrypting(&self) -> bool {
-        !self.is_closing && self.tls.is_some() && self.sides.iter().any(|side| side.plain.is_some())
+        !self.has_complained && self.tls.as_ref().is_some_and(tls::Connection::has_hello)
     }
 
     /// Progress through other rules means nothing to these.
@@ -117,8 +125,12 @@ impl Connection {
             let counts = |rule: &rules::Rule| rule.action == Action::Drop && !rule.contents.is_empty();
             inspector.scan(&mut Scan::default(), direction, packet.payload, counts);
         }
-        self.is_closing |= tcp.fin() || tcp.rst();
+        self.sides[own].has_fin |= tcp.fin();
+        self.is_reset = tcp.rst();
         self.complain(own, inspector);
+        if self.is_over() {
+            self.tls.iter_mut().for_each(tls::Connection::rest);
+        }
         Ok(())
     }
 
@@ -150,7 +162,8 @@ impl Connection {
     /// Says once that TLS is passing unseen. A key may come until the connection closes.
     fn complain(&mut self, side: usize, inspector: &mut Inspector<'_>) {
         let Some(tls) = self.tls.as_ref().filter(|_| !self.has_complained) else { return };
-        let fault = tls.fault(side).or((self.is_closing && tls.needs_key()).then_some(Fault::NoKey));
+        let is_closing = self.is_reset || self.sides.iter().any(|side| side.has_fin);
+        let fault = tls.fault(side).or((is_closing && tls.needs_key()).then_some(Fault::NoKey));
         let fault = fault.or(tls.missed_early_data().then_some(Fault::EarlyData));
         if let Some(fault) = fault.filter(|fault| *fault != Fault::NotTls) {
             self.has_complained = true;

@@ -102,6 +102,9 @@ impl Detector {
             table.close(&flow);
             Err(Reason::Intrusion)
         } else {
+            if connection.is_over() {
+                table.open.demote(&flow);
+            }
             outcome
         };
         table.trim(report);
@@ -118,7 +121,7 @@ impl Table {
     fn trim(&mut self, report: &mut Report) {
         while self.open.len() > MOST_CONNECTIONS.get() || self.held > MOST_HELD_BYTES {
             let Some((&idlest, _)) = self.open.peek_lru() else { return };
-            if self.close(&idlest).is_some_and(|connection| connection.is_decrypting()) {
+            if self.close(&idlest).is_some_and(|connection| connection.is_decrypting() && !connection.is_over()) {
                 report.uninspected(idlest, "IDPS was full, and this connection had been idle the longest");
             }
         }
