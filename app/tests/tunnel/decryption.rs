@@ -91,3 +91,13 @@ fn an_acknowledgement_of_unseen_bytes_is_logged() {
     assert!(watched.passes(&[tcp.segment(1, b"", |header| header.acknowledgment_number += 99)]));
     watched.assert_one_complaint("were not seen");
 }
+
+#[test]
+fn a_stray_syn_does_not_end_decryption() {
+    let peers = Peers::new(suites::TLS13_AES_128_GCM_SHA256);
+    let mut session = peers.connect();
+    let watched = Watched::with_keys(&peers.keylog());
+    let (mut tcp, sent) = (watched.open(1000, &session.wire), session.wire.len());
+    assert!(watched.pair.passes(crate::packets::tcp(HERE, THERE, 1 << 30, None, b"")));
+    assert!(!watched.passes(&tcp.send(&session.say(0, b"forbidden").wire[sent..], 1400)));
+}

@@ -48,6 +48,14 @@ fn a_stopped_connection_is_stopped_both_ways_until_a_new_one_takes_its_ports() {
     assert!(pair.back(&[tcp(THERE, HERE, 1, Some(0u32.wrapping_sub(9)), b"forbidden words")]).is_empty());
     assert!(!pair.passes(data(HERE, 0, b"harmless")));
     assert!(pair.passes(tcp(HERE, THERE, 777, None, b"")));
+    let is_answered = |acknowledged| {
+        let mut tcp = Tcp::new([THERE, HERE].map(|end| end.parse().unwrap()), 0);
+        let answer = tcp.segment(0, b"", |header| (header.syn, header.acknowledgment_number) = (true, acknowledged));
+        !pair.back(&[Link::Raw.frame(&answer)]).is_empty()
+    };
+    assert!(!is_answered(999));
+    assert!(!pair.passes(data(HERE, 0, b"harmless")), "a SYN alone lifts no stop");
+    assert!(is_answered(778));
     assert!(pair.passes(tcp(HERE, THERE, 778, Some(1), b"harmless")));
 }
 

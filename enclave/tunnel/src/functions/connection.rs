@@ -56,6 +56,12 @@ impl Connection {
         self.sides.each_ref().map(|side| side.stream.origin)
     }
 
+    /// Whether a SYN-ACK that goes in `direction` answers its SYN, with or without the data that the SYN had.
+    pub fn is_answered(&self, direction: Direction, acknowledged: u32) -> bool {
+        let side = &self.sides[1 - direction as usize];
+        side.stream.origin.is_some_and(|origin| acknowledged.wrapping_sub(origin) <= side.delivered)
+    }
+
     pub fn held(&self) -> usize {
         let held =
             |side: &Side| side.stream.held + side.plain.iter().chain([&side.wire]).map(Scan::heap_bytes).sum::<usize>();

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::num::NonZeroUsize;
 use core::{fmt, mem};
 
+use etherparse::TcpSlice;
 use lru::LruCache;
 use rules::{Action, Matcher, Rule, Scan, Traffic};
 
@@ -26,13 +27,21 @@ pub struct Detector {
 
 /// What outlives a configuration.
 struct Table {
-    open: LruCache<Flow, Box<Connection>>,
+    open: LruCache<(Flow, Claim), Box<Connection>>,
     held: usize,
     /// Connections that a rule has stopped, each with the first sequence numbers that it had.
     stopped: LruCache<Flow, [Option<u32>; 2]>,
     /// Counts the changes of rules.
     edition: u64,
     plaintext: Vec<u8>,
+}
+
+/// How a connection stands to its addresses and ports.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Claim {
+    Holder,
+    /// A SYN for those of another connection. It may be a stray, so it takes them only once it is answered.
+    Rival,
 }
 
 /// Matches the bytes of one flow, and notes whether a rule calls for a drop.
@@ -79,31 +88,28 @@ impl Detector {
         if !packet.has_true_checksum() {
             return Err(Reason::Malformed);
         }
-        let is_new = |origins: [Option<u32>; 2]| {
-            let start = tcp.sequence_number().wrapping_add(1);
-            tcp.syn() && !tcp.ack() && origins[packet.direction as usize] != Some(start)
-        };
-        match table.stopped.get(&flow) {
-            Some(origins) if is_new(*origins) => _ = table.stopped.pop(&flow),
-            Some(_) if tcp.rst() && packet.payload.is_empty() => return Ok(()),
-            Some(_) => return Err(Reason::Intrusion),
-            None => {}
+        let claim = if tcp.syn() { table.settle(flow, packet.direction, tcp) } else { Claim::Holder };
+        if claim == Claim::Holder && table.stopped.get(&flow).is_some() {
+            // A peer that still has the stopped connection answers a new SYN with an ACK, and is then reset.
+            let is_challenge = !tcp.syn() && !tcp.fin() && table.open.contains(&(flow, Claim::Rival));
+            let may_pass = packet.payload.is_empty() && (tcp.rst() || is_challenge);
+            return if may_pass { Ok(()) } else { Err(Reason::Intrusion) };
         }
-        if tcp.syn() && table.open.peek(&flow).is_some_and(|connection| is_new(connection.origins())) {
-            table.close(&flow);
-        }
-        let connection = table.open.get_or_insert_mut(flow, || Connection::new(keys.is_some()).into());
+        let key = (flow, claim);
+        let connection = table.open.get_or_insert_mut(key, || Connection::new(keys.is_some()).into());
         table.held -= connection.held();
         connection.follow_edition(table.edition);
         let outcome = connection.take(packet, tcp, keys, &mut table.plaintext, &mut inspector);
         table.held += connection.held();
         let outcome = if inspector.is_intrusion {
-            table.stopped.put(flow, connection.origins());
-            table.close(&flow);
+            if claim == Claim::Holder {
+                table.stopped.put(flow, connection.origins());
+            }
+            table.close(&key);
             Err(Reason::Intrusion)
         } else {
             if connection.is_over() {
-                table.open.demote(&flow);
+                table.open.demote(&key);
             }
             outcome
         };
@@ -113,8 +119,31 @@ impl Detector {
 }
 
 impl Table {
-    fn close(&mut self, flow: &Flow) -> Option<Box<Connection>> {
-        self.open.pop(flow).inspect(|connection| self.held -= connection.held())
+    /// Which connection a SYN or a SYN-ACK belongs to. The answer to a rival makes it the holder.
+    fn settle(&mut self, flow: Flow, direction: Direction, syn: &TcpSlice<'_>) -> Claim {
+        let (holder, rival) = ((flow, Claim::Holder), (flow, Claim::Rival));
+        if syn.ack() {
+            if self.open.peek(&rival).is_some_and(|rival| rival.is_answered(direction, syn.acknowledgment_number())) {
+                self.stopped.pop(&flow);
+                self.close(&holder);
+                self.open.pop(&rival).map(|connection| self.open.put(holder, connection));
+            }
+            return Claim::Holder;
+        }
+        let is_other =
+            |origins: [Option<u32>; 2]| origins[direction as usize] != Some(syn.sequence_number().wrapping_add(1));
+        let origins = |key| self.open.peek(key).map(|connection| connection.origins());
+        if !self.stopped.peek(&flow).copied().or(origins(&holder)).is_some_and(is_other) {
+            return Claim::Holder;
+        }
+        if origins(&rival).is_some_and(is_other) {
+            self.close(&rival);
+        }
+        Claim::Rival
+    }
+
+    fn close(&mut self, key: &(Flow, Claim)) -> Option<Box<Connection>> {
+        self.open.pop(key).inspect(|connection| self.held -= connection.held())
     }
 
     /// A connection that is forgotten goes on, and is matched from its next segment.
@@ -122,7 +151,7 @@ impl Table {
         while self.open.len() > MOST_CONNECTIONS.get() || self.held > MOST_HELD_BYTES {
             let Some((&idlest, _)) = self.open.peek_lru() else { return };
             if self.close(&idlest).is_some_and(|connection| connection.is_decrypting() && !connection.is_over()) {
-                report.uninspected(idlest, "IDPS was full, and this connection had been idle the longest");
+                report.uninspected(idlest.0, "IDPS was full, and this connection had been idle the longest");
             }
         }
     }
