@@ -1,7 +1,7 @@
 //! Reads a key log, and follows it as it grows.
 
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -68,14 +68,19 @@ impl KeyLog {
     }
 
     /// Starts over if the file has been replaced or emptied, as when logs are rotated. Call it at an end.
-    pub fn follow_rotation(&mut self) -> Result<()> {
-        match fs::metadata(&self.path) {
-            Ok(now) if now.ino() != self.seen.ino() || now.len() < self.seen.len() => *self = Self::open(&self.path)?,
-            Ok(now) => self.seen = now,
-            // Its successor may not be there yet.
-            Err(_) => {}
+    /// Returns whether it did.
+    pub fn follow_rotation(&mut self) -> Result<bool> {
+        // Its successor may not be there yet.
+        let Ok(now) = fs::metadata(&self.path) else { return Ok(false) };
+        let is_rotated = now.ino() != self.seen.ino() || now.len() < self.seen.len();
+        if is_rotated {
+            // Opening a pipe could block for good.
+            ensure!(now.is_file(), "the key log {:?} is no longer a regular file", self.path);
+            *self = Self::open(&self.path)?;
+        } else {
+            self.seen = now;
         }
-        Ok(())
+        Ok(is_rotated)
     }
 
     /// A bad line costs only its own session, whose flow is then reported as having no key.
@@ -85,7 +90,7 @@ impl KeyLog {
             self.bad_lines += 1;
             if self.bad_lines <= MOST_WARNINGS {
                 let more = if self.bad_lines == MOST_WARNINGS { "; further bad lines are not listed" } else { "" };
-                eprintln!("app: {:?}: line {} is skipped: {cause}{more}", self.path, self.number);
+                _ = writeln!(io::stderr(), "app: {:?}: line {} is skipped: {cause}{more}", self.path, self.number);
             }
         }
         parsed.ok().flatten().inspect(|_| self.entries += 1)

@@ -1,7 +1,7 @@
 //! The client's host half. It holds no session key, and only passes batches on.
 
 use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{anyhow, Context, Result};
 use backends::Choice;
@@ -12,17 +12,14 @@ use tunnel_enclave::{Identity, Status, TunnelProxy};
 use super::control::Managed;
 use super::files;
 use super::pump::{Arrivals, End};
+use super::secrets::Secrets;
 use super::socket::Path;
-use crate::inspect::keylog::KeyLog;
-
-/// With one batch. Any others go with the next.
-const MOST_SECRETS: usize = 1 << 14;
 
 /// The client's end.
 pub struct Client {
     enclave: TunnelProxy,
     server: SocketAddr,
-    key_log: Option<Mutex<KeyLog>>,
+    secrets: Option<Mutex<Secrets>>,
 }
 
 impl Client {
@@ -34,12 +31,12 @@ impl Client {
         configuration: &[u8],
         key_log: Option<&std::path::Path>,
     ) -> Result<Self> {
-        let key_log = key_log.map(files::follow).transpose()?.map(Mutex::new);
+        let secrets = key_log.map(files::follow).transpose()?.map(Secrets::new).map(Mutex::new);
         let enclave = TunnelProxy::launch(choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?)?;
         enclave
             .start(identity, configuration, key_log.is_some())?
             .map_err(|cause| anyhow!("the configuration is refused: {cause}"))?;
-        Ok(Self { enclave, server, key_log })
+        Ok(Self { enclave, server, secrets })
     }
 
     /// What the enclave says of itself.
@@ -47,31 +44,22 @@ impl Client {
         self.enclave.status()?.context("the enclave has lost its state")
     }
 
-    /// A TLS library logs a key before it sends under it. The packets have been read, so their keys are there.
-    fn new_secrets(&self) -> Result<Vec<tls::Entry>> {
-        let mut secrets = Vec::new();
-        if let Some(key_log) = &self.key_log {
-            let mut key_log = key_log.lock().expect("reading does not panic");
-            key_log.follow_rotation()?;
-            while let Some(entries) = key_log.read()? {
-                secrets.extend(entries);
-                if secrets.len() >= MOST_SECRETS {
-                    break;
-                }
-            }
-        }
-        Ok(secrets)
+    fn secrets(&self) -> Option<MutexGuard<'_, Secrets>> {
+        self.secrets.as_ref().map(|secrets| secrets.lock().expect("reading does not panic"))
     }
 }
 
 impl End for Client {
     fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>> {
-        Ok(self.enclave.exchange(now, self.new_secrets()?, arrivals.packets, arrivals.datagrams)?)
+        // A TLS library logs a key before it sends under it. The packets have been read, so their keys are there.
+        let secrets = self.secrets().map(|mut secrets| secrets.news()).unwrap_or_default();
+        Ok(self.enclave.exchange(now, secrets, arrivals.packets, arrivals.datagrams)?)
     }
 
     fn tick(&self, now: Millis) -> Result<(Vec<u8>, Vec<String>)> {
         let (datagrams, events) = self.enclave.tick(now)?;
-        Ok((datagrams, events.iter().map(ToString::to_string).collect()))
+        let complaint = self.secrets().and_then(|mut secrets| secrets.complaint.take());
+        Ok((datagrams, events.iter().map(ToString::to_string).chain(complaint).collect()))
     }
 
     fn path(&self, lane: Lane) -> Option<Path> {

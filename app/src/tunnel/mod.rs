@@ -8,6 +8,7 @@ mod files;
 mod log;
 mod pump;
 mod roster;
+mod secrets;
 mod server;
 mod socket;
 

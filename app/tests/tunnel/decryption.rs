@@ -101,3 +101,31 @@ fn a_stray_syn_does_not_end_decryption() {
     assert!(watched.pair.passes(crate::packets::tcp(HERE, THERE, 1 << 30, None, b"")));
     assert!(!watched.passes(&tcp.send(&session.say(0, b"forbidden").wire[sent..], 1400)));
 }
+
+#[test]
+fn the_last_keys_of_a_rotated_log_are_used() {
+    let peers = Peers::new(suites::TLS13_AES_128_GCM_SHA256);
+    let mut session = peers.connect();
+    let watched = Watched::with_keys(&peers.keylog());
+    fs::rename(&watched.key_log, watched.key_log.with_extension("old")).unwrap();
+    fs::write(&watched.key_log, "").unwrap();
+    assert!(!watched.passes(&watched.open(1000, &[]).send(&session.say(0, b"forbidden").wire, 1400)));
+}
+
+#[test]
+fn trouble_with_the_key_log_is_logged_once_and_the_tunnel_goes_on() {
+    let mut watched = Watched::new();
+    fs::remove_file(&watched.key_log).unwrap();
+    fs::create_dir(&watched.key_log).unwrap();
+    for first in [1000, 2000] {
+        watched.open(first, &[]);
+        watched.pair.wait(0);
+    }
+    assert_eq!(watched.pair.log.iter().filter(|line| line.contains("no longer a regular file")).count(), 1);
+
+    let peers = Peers::new(suites::TLS13_AES_128_GCM_SHA256);
+    let mut session = peers.connect();
+    fs::remove_dir(&watched.key_log).unwrap();
+    fs::write(&watched.key_log, peers.keylog()).unwrap();
+    assert!(!watched.passes(&watched.open(3000, &[]).send(&session.say(0, b"forbidden").wire, 1400)));
+}
