@@ -47,7 +47,7 @@ pub struct Build {
     /// Lets the host start the enclave in debug mode and read its memory, and lets panic messages out.
     #[arg(long)]
     pub debuggable: bool,
-    /// Hardens against load value injection, which older processors need. It is several times slower.
+    /// Hardens the Rust code against load value injection, which older processors need. It is several times slower.
     #[arg(long)]
     pub lvi: bool,
     /// Who signs.
@@ -65,7 +65,8 @@ pub struct Image {
 }
 
 impl Build {
-    /// A build of `package` with the development key.
+    /// A build of `package` that names no key. It is signed with the development key, unless it is for hardware and
+    /// not debuggable: then `run` fails until `signing` is set.
     pub fn new(mode: Mode, manifest_path: impl Into<PathBuf>, package: &str) -> Self {
         let (manifest_path, package) = (Some(manifest_path.into()), Some(package.to_owned()));
         Self {

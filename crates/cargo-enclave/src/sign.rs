@@ -88,5 +88,5 @@ impl Sdk {
 fn measurement(file: &Path, offset: usize) -> Result<String> {
     let bytes = fs::read(file)?;
     let hash = bytes.get(offset..offset + 32).with_context(|| format!("{} is too short", file.display()))?;
-    Ok(hash.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(hash))
 }
