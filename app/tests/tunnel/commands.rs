@@ -72,6 +72,9 @@ fn a_chain_with_a_mistake_is_not_signed() -> Result<()> {
     folder.write("pcre.rules", "\nalert tcp any any -> any any (pcre:\"/x/\"; sid:1;)")?;
     for (function, cause) in [
         ("kind = 'firewall'", "expected one of"),
+        ("kind\u{a0}= 'nop'", "no-break"),
+        ("kind = 'nop'\n[[function]]\nkind = 'ddos'\nidentical_per_second = '9'", "line 4, column 1: invalid type"),
+        ("kind = 'fw'\nrules = [{ action = 'allow', protocol = 'ip' }]", "expected one of `tcp`, `udp`, `icmp`"),
         ("kind = 'nop' x", "line 3, column 14"),
         ("kind = \"\\u001b[2J\"", "`\\u{1b}[2J`"),
         ("kind = 'nop'\nrules = 'site.rules'", "unknown field `rules`"),

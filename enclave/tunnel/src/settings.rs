@@ -11,7 +11,10 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         Some(before) => {
             let line = before.split('\n').count();
             let column = before.chars().rev().take_while(|&letter| letter != '\n').count() + 1;
-            format!("line {line}, column {column}: {}", error.message())
+            let is_odd_space = |letter: char| letter.is_whitespace() && !letter.is_ascii();
+            let has_odd_space = text.lines().nth(line - 1).is_some_and(|line| line.contains(is_odd_space));
+            let hint = if has_odd_space { "; the line has a no-break or other Unicode space" } else { "" };
+            format!("line {line}, column {column}: {}{hint}", error.message())
         }
         None => error.message().into(),
     })

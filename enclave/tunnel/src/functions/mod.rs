@@ -31,8 +31,12 @@ const MOST_FUNCTIONS: usize = 8;
 #[serde(deny_unknown_fields)]
 struct File {
     version: u64,
-    function: Vec<Entry>,
+    function: Vec<Placed>,
 }
+
+/// Without this layer, `toml` puts an error in any function's fields at the first function.
+#[derive(Deserialize)]
+struct Placed(Entry);
 
 #[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
@@ -88,7 +92,7 @@ impl File {
 impl Chain {
     /// The files of rules that a TOML file names.
     pub fn files(toml: &str) -> Result<Vec<String>, String> {
-        let rules = |entry| match entry {
+        let rules = |Placed(entry)| match entry {
             Entry::Idps { rules } => Some(rules),
             Entry::Ddos { rules, .. } => rules,
             _ => None,
@@ -103,7 +107,7 @@ impl Chain {
             let text = bundle.files.get(&name).ok_or_else(|| format!("{name:?} was not signed with it"))?;
             Detector::new(text).map(Box::new).map_err(|cause| format!("{name:?}: {cause}"))
         };
-        let build = |entry| match entry {
+        let build = |Placed(entry)| match entry {
             Entry::Nop {} => Ok(Function::Nop),
             Entry::Lb(settings) => Balancer::new(settings).map(Function::Lb),
             Entry::Fw(firewall) => Ok(Function::Fw(firewall)),
