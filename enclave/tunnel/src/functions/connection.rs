@@ -68,7 +68,7 @@ impl Connection {
         self.sides.iter().map(held).sum::<usize>() + self.tls.as_ref().map_or(0, tls::Connection::heap_bytes)
     }
 
-    /// Whether it has ended, or is only a late ACK or reset. Segments may still come, so it is kept while there is room.
+    /// Whether it has ended, or is only a late ACK or reset. More may come, so it is kept while there is room.
     pub fn is_over(&self) -> bool {
         self.is_reset || self.sides.iter().all(|side| side.has_fin) || self.origins() == [None; 2]
     }
