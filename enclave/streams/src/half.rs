@@ -40,6 +40,11 @@ impl Half {
         self.acknowledged = self.acknowledged.max(self.offset(sequence).unwrap_or(0).max(0) as u64);
     }
 
+    /// Notes that the sender has got to `sequence`, and `beyond` it.
+    pub(crate) fn reach(&mut self, sequence: u32, beyond: i64) {
+        self.sent = self.sent.max(self.offset(sequence).map_or(0, |offset| (offset + beyond).max(0) as u64));
+    }
+
     /// Passes on what `segment` makes contiguous. Afterwards it holds at most `room` bytes.
     pub fn accept(&mut self, segment: &Segment, room: usize, mut emit: impl FnMut(&[u8])) {
         if segment.syn || segment.fin || segment.is_truncated || !segment.payload.is_empty() {
@@ -49,7 +54,7 @@ impl Half {
         let end = start + segment.payload.len() as i64;
         // A bare ACK that follows a FIN is numbered one past the data.
         let is_bare = segment.payload.is_empty() && !segment.fin;
-        self.sent = self.sent.max((end + i64::from(segment.is_truncated) - i64::from(is_bare)).max(0) as u64);
+        self.reach(segment.start(), end - start + i64::from(segment.is_truncated) - i64::from(is_bare));
         self.has_fin |= segment.fin;
         if self.is_broken || end <= self.delivered as i64 {
             return;

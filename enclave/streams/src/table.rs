@@ -71,6 +71,8 @@ impl<F> Streams<F> {
             flow.halves[1 - from].acknowledge(acknowledged);
         }
         if segment.rst {
+            // Its number shows how far its sender had got, as a bare ACK's does.
+            flow.halves[from].reach(segment.start(), -1);
             if flow.reset_at.is_none() {
                 flow.reset_at = Some(now);
                 self.resets.push_back((now, key));

@@ -101,6 +101,14 @@ fn a_reset_that_acknowledges_unseen_bytes_shows_a_gap() {
     }
 }
 
+#[test]
+fn a_reset_that_is_numbered_past_unseen_bytes_shows_a_gap() {
+    for (sent, loss) in [(4, None), (5, None), (9, Some(Loss::Gap(4)))] {
+        let reset = Segment { rst: true, ..data(1, sent, b"") };
+        assert_eq!(reassemble([syn(1), data(1, 0, b"seen"), reset]), [(1, b"seen".into(), loss)]);
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
