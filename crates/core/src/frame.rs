@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::boundary::Word;
 use crate::protocol::Link;
 
 /// One thing that a thread is doing.
@@ -22,6 +23,8 @@ pub enum Activity<'a> {
     Helping,
     /// Inside an ordinary ECALL. The function does the host's part of the call.
     Entering(&'a dyn Fn()),
+    /// Inside an ECALL whose two arguments the host passed in these words.
+    Given(&'a [Word; 2]),
 }
 
 struct Frame<'a> {

@@ -4,6 +4,7 @@ use core::ffi::c_void;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use enclave_calls_core::frame::{self, Activity};
 use sgx_types::sgx_status_t;
 
 use crate::entry::{enclave_calls_enter, host_words};
@@ -36,27 +37,30 @@ pub static ECALLS: EcallTable = EcallTable { count: 1, bridge, is_private: 0, is
 #[export_name = "g_dyn_entry_table"]
 pub static NESTING: NestingTable = NestingTable { ocall_count: 1, allowed: 1 };
 
+/// The owner of the frames that an OCALL looks for. No side has this address.
+const BRIDGE: usize = 2;
+
 extern "C" fn bridge(arguments: usize) -> u32 {
-    let Some([operation, data]) = host_words(arguments) else {
+    let Some(words @ [operation, data]) = host_words(arguments) else {
         return sgx_status_t::SGX_ERROR_INVALID_PARAMETER as u32;
     };
-    enclave_calls_enter(operation.load(Relaxed), data.load(Relaxed) as usize);
+    let (operation, data) = (operation.load(Relaxed), data.load(Relaxed) as usize);
+    frame::within(BRIDGE, Activity::Given(words), || enclave_calls_enter(operation, data));
     sgx_status_t::SGX_SUCCESS as u32
 }
 
+/// An OCALL's arguments go where its ECALL's were. `sgx_ocalloc` would probe the host's stack with a write of a
+/// single byte, which INTEL-SA-00615 rules out.
 #[no_mangle]
 extern "C" fn enclave_calls_exit(operation: u64, word: *const u64) -> u32 {
-    // SAFETY: this takes 16 bytes of the host's stack, until `sgx_ocfree`.
-    let arguments = unsafe { sgx_types::sgx_ocalloc(16) };
-    let status = host_words(arguments as usize).map_or(sgx_status_t::SGX_ERROR_UNEXPECTED as u32, |[first, second]| {
+    let status = frame::find(BRIDGE, |activity| {
+        let Activity::Given(words @ [first, second]) = activity else { return None };
         first.store(operation, Relaxed);
         second.store(word as u64, Relaxed);
         // SAFETY: OCALL 0 takes these two words.
-        unsafe { sgx_ocall(0, arguments.cast()) }
+        Some(unsafe { sgx_ocall(0, words.as_ptr().cast_mut().cast()) })
     });
-    // SAFETY: the words are not used again.
-    unsafe { sgx_types::sgx_ocfree() };
-    status
+    status.unwrap_or(sgx_status_t::SGX_ERROR_UNEXPECTED as u32)
 }
 
 /// CPUID's answers for leaves 0 to 7, then zeros for all others.

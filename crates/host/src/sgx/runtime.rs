@@ -39,7 +39,7 @@ struct OcallTable {
 static OCALLS: OcallTable = OcallTable { count: 1, exit };
 
 unsafe extern "C" fn exit(arguments: *const Arguments) -> u32 {
-    // SAFETY: the enclave put them on this thread's stack. One that is not jailed could write anywhere anyway.
+    // SAFETY: the enclave passes those of its ECALL, which is still running. One that is not jailed could write anywhere anyway.
     let Arguments { operation, data } = unsafe { arguments.read() };
     super::exit(operation, data.cast());
     0
