@@ -23,7 +23,10 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
         SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
     };
     let not_executable = (2, MaskedEq(libc::PROT_EXEC as u64), 0);
-    let private = (libc::MAP_TYPE | libc::MAP_ANONYMOUS) as u64;
+    let kind = MaskedEq((libc::MAP_TYPE | libc::MAP_ANONYMOUS | libc::MAP_HUGETLB) as u64);
+    // Since version 2.41, glibc keeps the state of `getrandom` in a droppable mapping.
+    let mappings = [libc::MAP_PRIVATE, libc::MAP_DROPPABLE]
+        .map(|allowed| when(&[not_executable.clone(), (3, kind.clone(), allowed | libc::MAP_ANONYMOUS)]));
     let command = MaskedEq(!(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME) as u32 as u64);
     let futex = [libc::FUTEX_WAIT, libc::FUTEX_WAKE, libc::FUTEX_WAIT_BITSET]
         .map(|allowed| when(&[(1, command.clone(), allowed)]));
@@ -41,10 +44,7 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
         (libc::SYS_exit_group, always()),
         // The heap: private, anonymous, never executable, and capped by RLIMIT_AS.
         (libc::SYS_brk, always()),
-        (
-            libc::SYS_mmap,
-            vec![when(&[not_executable.clone(), (3, MaskedEq(private), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS)])?],
-        ),
+        (libc::SYS_mmap, mappings.into_iter().collect::<Result<_, _>>()?),
         (libc::SYS_mprotect, vec![when(&[not_executable])?]),
         (libc::SYS_mremap, always()),
         (libc::SYS_munmap, always()),
@@ -54,10 +54,13 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
         // `Instant`, where the clock has no vDSO, and the back-off in `std::sync::mpsc`.
         (libc::SYS_clock_gettime, always()),
         (libc::SYS_sched_yield, always()),
-        // `abort`, which signals this process alone. The SGX runtime also asks for both ids.
+        // `abort`, which signals this process alone. Other signals could fill the queue that it shares with the
+        // host. The SGX runtime also asks for both ids.
         (libc::SYS_getpid, always()),
         (libc::SYS_gettid, always()),
-        (libc::SYS_tgkill, vec![when(&[(0, Eq, std::process::id() as c_int)])?]),
+        (libc::SYS_tgkill, vec![when(&[(0, Eq, std::process::id() as c_int), (2, Eq, libc::SIGABRT)])?]),
+        // Whether the host is still there.
+        (libc::SYS_getppid, always()),
         // The SGX runtime's handler returns to an enclave that deals with its own exception.
         (libc::SYS_rt_sigreturn, always()),
     ]))
