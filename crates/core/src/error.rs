@@ -1,5 +1,6 @@
 //! Why a call has no result.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use core::fmt;
 
@@ -22,6 +23,17 @@ pub enum CallError {
         /// False if the method certainly did not start.
         may_have_run: bool,
     },
+}
+
+/// A result inside the library. With its error in a box, it stays in a register.
+pub type Fallible<T = ()> = Result<T, Box<CallError>>;
+
+#[doc(hidden)]
+impl From<Box<Self>> for CallError {
+    #[cold]
+    fn from(boxed: Box<Self>) -> Self {
+        *boxed
+    }
 }
 
 /// Why one call failed.
@@ -144,8 +156,8 @@ impl CallError {
 
     #[doc(hidden)]
     #[cold]
-    pub fn never_ran(mut self) -> Self {
-        let (Self::Failed { may_have_run, .. } | Self::Ended { may_have_run, .. }) = &mut self;
+    pub fn never_ran(mut self: Box<Self>) -> Box<Self> {
+        let (Self::Failed { may_have_run, .. } | Self::Ended { may_have_run, .. }) = &mut *self;
         *may_have_run = false;
         self
     }
@@ -154,21 +166,21 @@ impl CallError {
 #[doc(hidden)]
 impl Failure {
     #[cold]
-    pub fn before_running(self) -> CallError {
-        CallError::Failed { reason: self, may_have_run: false }
+    pub fn before_running(self) -> Box<CallError> {
+        Box::new(CallError::Failed { reason: self, may_have_run: false })
     }
 
     #[cold]
-    pub fn after_starting(self) -> CallError {
-        CallError::Failed { reason: self, may_have_run: true }
+    pub fn after_starting(self) -> Box<CallError> {
+        Box::new(CallError::Failed { reason: self, may_have_run: true })
     }
 }
 
 #[doc(hidden)]
 impl Ending {
     #[cold]
-    pub fn after_starting(self) -> CallError {
-        CallError::Ended { cause: self, may_have_run: true }
+    pub fn after_starting(self) -> Box<CallError> {
+        Box::new(CallError::Ended { cause: self, may_have_run: true })
     }
 }
 

@@ -1,16 +1,16 @@
 //! The encoding of a graph of calls, and of its results.
 //!
 //! A request is a byte that says how many more threads could help, then the nodes. A node is its method and
-//! [`RETURNED`] in two bytes, a byte that counts its pieces, and the pieces, which joined are its arguments.
+//! its flags in two bytes, a byte that counts its pieces, and the pieces, which joined are its arguments.
 //! A reply has an entry for each node.
 
-use alloc::vec::Vec;
-
 use crate::error::{CallError, Failure};
-use crate::wire::{self, Message};
+use crate::wire;
 
-/// Set beside a node's method: its result goes back to the host.
-pub const RETURNED: u16 = 1 << 15;
+/// Set beside a node's method: its result feeds another call, and so stays inside.
+pub const FEEDS: u16 = 1 << 15;
+/// Set beside that: its result goes back to the host all the same.
+pub const KEPT: u16 = 1 << 14;
 /// The most calls in one graph.
 pub const MAX_NODES: usize = 1 << 22;
 
@@ -62,27 +62,16 @@ pub mod outcome {
     pub const FAILED: u8 = 2;
 }
 
-/// Appends a reply's entry.
-#[inline(always)]
-pub fn write_entry(target: &mut Vec<u8>, outcome: u8, content: &Message<'_>) -> Result<(), Failure> {
-    let [a, b, c, d] = (content.len() as u32).to_le_bytes();
-    wire::append(target, &[outcome, a, b, c, d])?;
-    content.append_to(target, 0).map_err(|failure| {
-        target.truncate(target.len() - 5);
-        failure
-    })
-}
-
 /// The error for a graph of more than [`MAX_NODES`] calls.
 #[cold]
-pub fn too_many_nodes() -> CallError {
-    Failure::Encoding(alloc::format!("a graph has at most {MAX_NODES} calls")).before_running()
+pub fn too_many_nodes() -> Failure {
+    Failure::Encoding(alloc::format!("a graph has at most {MAX_NODES} calls"))
 }
 
 /// The error in a `FAILED` entry.
 pub fn read_failure(report: &[u8]) -> CallError {
     match wire::decode(report, report.len()) {
         Ok((reason, may_have_run)) => CallError::Failed { reason, may_have_run },
-        Err(unreadable) => unreadable.after_starting(),
+        Err(unreadable) => *unreadable.after_starting(),
     }
 }

@@ -1,12 +1,14 @@
 //! What the macros implement for a trait, and the functions that their code calls.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{CallError, Failure};
+use crate::boundary::Spare;
+use crate::error::{CallError, Failure, Fallible};
 use crate::trusted::Host;
 use crate::wire::{Fingerprint, Message, Reader, WireError};
 
@@ -67,7 +69,7 @@ pub trait Ecalls: Interface {
 /// Holds for a proxy when `T` implements its trait.
 pub trait Serves<T>: Interface {
     #[doc(hidden)]
-    fn dispatch(target: &T, call: Call<'_>) -> Result<(), CallError>;
+    fn dispatch(target: &T, call: Call<'_>) -> Fallible;
 }
 
 /// A call as its callee sees it.
@@ -79,7 +81,7 @@ pub struct Call<'a> {
     /// The message limit.
     pub limit: usize,
     /// Checks and sends the result.
-    pub reply: &'a mut dyn FnMut(&Message<'_>) -> Result<(), CallError>,
+    pub reply: &'a mut dyn FnMut(&Message<'_>) -> Fallible,
 }
 
 impl Call<'_> {
@@ -106,7 +108,7 @@ impl<'a> Buffers<'a> {
 
     /// The next buffer, whose content was sent.
     #[inline]
-    pub fn filled(&mut self) -> Result<&'a mut [u8], CallError> {
+    pub fn filled(&mut self) -> Fallible<&'a mut [u8]> {
         let len = Reader::new(self.rest, 0).counted(1).map_err(undecoded)?.len();
         let (buffer, rest) = mem::take(&mut self.rest).split_at_mut(4 + len);
         self.rest = rest;
@@ -115,7 +117,7 @@ impl<'a> Buffers<'a> {
 
     /// The next buffer, whose length alone was sent.
     #[inline]
-    pub fn blank(&mut self) -> Result<Vec<u8>, CallError> {
+    pub fn blank(&mut self) -> Fallible<Vec<u8>> {
         let len = Reader::new(self.rest, 0).value::<u32>().map_err(undecoded)? as usize;
         self.rest = &mut mem::take(&mut self.rest)[4..];
         self.blank += 4 + len;
@@ -137,13 +139,13 @@ impl<'a> Buffers<'a> {
 
 /// The error for arguments that could not be read.
 #[cold]
-pub fn undecoded(error: WireError) -> CallError {
+pub fn undecoded(error: WireError) -> Box<CallError> {
     error.0.before_running()
 }
 
 /// The error for a method number that the trait does not have.
 #[cold]
-pub fn no_such_method() -> CallError {
+pub fn no_such_method() -> Box<CallError> {
     Failure::Unavailable.before_running()
 }
 
@@ -154,7 +156,7 @@ pub fn split_reply<R: DeserializeOwned, const N: usize>(
     reply: &[u8],
     limit: usize,
     lengths: [usize; N],
-) -> Result<(R, [usize; N]), CallError> {
+) -> Fallible<(R, [usize; N])> {
     let mut reader = Reader::new(reply, limit);
     let mut starts = [0; N];
     let result = reader.value().and_then(|result| {
@@ -185,7 +187,7 @@ pub fn read_reply<R: DeserializeOwned, const N: usize>(
 }
 
 /// A reply as bytes of its own, for a handler that sends it later.
-pub fn owned_reply(reply: &Message<'_>) -> Result<Vec<u8>, CallError> {
-    let mut bytes = Vec::new();
+pub fn owned_reply(reply: &Message<'_>) -> Fallible<Spare> {
+    let mut bytes = Spare::default();
     reply.check().and_then(|()| reply.append_to(&mut bytes, 0)).map(|()| bytes).map_err(Failure::after_starting)
 }

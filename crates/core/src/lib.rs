@@ -18,6 +18,7 @@ pub mod frame;
 pub mod graph;
 pub mod interface;
 pub mod protocol;
+mod rare;
 pub mod sync;
 pub mod tasks;
 pub mod trusted;

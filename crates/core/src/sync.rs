@@ -67,3 +67,9 @@ impl<T> Mutex<T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }
+
+/// Takes about so many cycles. A PAUSE is too coarse for a wait of under 100 ns.
+#[inline(never)]
+pub fn delay(cycles: u32) {
+    (0..cycles).for_each(|cycle| _ = core::hint::black_box(cycle));
+}

@@ -155,7 +155,8 @@ pub mod __private {
     pub use alloc::borrow::ToOwned;
     pub use alloc::vec::Vec;
 
-    pub use enclave_calls_core::boundary::Inbox;
+    pub use enclave_calls_core::boundary::{Inbox, Spare};
+    pub use enclave_calls_core::error::Fallible;
     pub use enclave_calls_core::interface::{
         no_such_method, owned_reply, read_reply, undecoded, Buffers, Call, Interface, Method,
     };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::error::{CallError, Ending};
+use enclave_calls_core::error::{Ending, Fallible};
 use enclave_calls_core::interface::Ecalls;
 use enclave_calls_core::wire::Message;
 
@@ -57,7 +57,7 @@ impl<I> Enclave<I> {
     }
 
     #[inline(always)]
-    pub(crate) fn shared(&self) -> Result<Cow<'_, Arc<Shared>>, CallError> {
+    pub(crate) fn shared(&self) -> Fallible<Cow<'_, Arc<Shared>>> {
         match &self.grip {
             Grip::Owning(owner) => Ok(Cow::Borrowed(&owner.0)),
             // Before its handler is installed, the enclave has not been started, and a call would wait for ever.
@@ -109,15 +109,10 @@ impl<I> Enclave<I> {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Result<(), CallError> {
-        self.shared()?.call(&self.options, method, request, inbox)
-    }
-
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn recycle<const N: usize>(&self, inbox: &mut Inbox<N>) {
-        if let Grip::Owning(owner) = &self.grip {
-            inbox.recycle(&owner.0.spares);
+    pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+        match &self.grip {
+            Grip::Owning(owner) => owner.0.call(&self.options, method, request, inbox),
+            Grip::Cyclic(_) => self.shared()?.call(&self.options, method, request, inbox),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! One thread for what no caller waits around for: it wakes futures, sees abandoned calls out, and gives idle
-//! windows back to the kernel. With none of that to do, it sleeps.
+//! windows and large buffers back to the kernel. With none of that to do, it sleeps.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,10 +7,9 @@ use std::sync::Mutex;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use enclave_calls_core::boundary::{Geometry, Inbox, Word};
-use enclave_calls_core::error::CallError;
+use enclave_calls_core::boundary::{Geometry, Inbox, Spare, Word};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{bell, Exchange, Flow, Lease, Link, Mode, Role};
+use enclave_calls_core::protocol::{bell, Exchange, Flag, Flow, Lease, Link, Role};
 use enclave_calls_core::wire::Message;
 
 use crate::lock;
@@ -80,7 +79,7 @@ impl Shared {
     /// Has the window of `link` given back once it falls idle.
     #[inline(always)]
     pub fn note_window(&self, link: &Link<'_>) {
-        if link.windowed.get() {
+        if link.is(Flag::Windowed) {
             let state = &self.keeper.windows[link.role() as usize][link.index];
             if state.load(Relaxed) != USED && state.swap(USED, Relaxed) == RELEASED {
                 self.nudge_keeper();
@@ -113,18 +112,26 @@ impl Shared {
             self.wake_rung_futures(&mut rung);
             self.see_orphans_out();
             let now = Instant::now();
+            let is_resident = || self.keeper.windows.iter().flatten().any(|state| state.load(Relaxed) != RELEASED);
             if next_trim.get().is_some_and(|due| due <= now) {
                 self.trim_windows();
+                Spare::keep_large(false);
                 next_trim.set(None);
+                if !is_resident() {
+                    bell::announce(self, &self.ecalls().head.pauses);
+                }
             }
-            let resident = || self.keeper.windows.iter().flatten().any(|state| state.load(Relaxed) != RELEASED);
-            next_trim.set(next_trim.get().or_else(|| resident().then(|| now + TRIM_PERIOD)));
+            if next_trim.get().is_none() && is_resident() {
+                Spare::keep_large(true);
+                next_trim.set(Some(now + TRIM_PERIOD));
+            }
             self.ending.get().is_none()
         };
         let sleep = |events: &Word, seen| {
             futex::wait(events, seen, next_trim.get().map(|due| due.saturating_duration_since(Instant::now())));
         };
         bell::serve_events(&control.completions, handle, sleep);
+        Spare::keep_large(false);
     }
 
     /// `rung` is only kept for its memory.
@@ -141,7 +148,7 @@ impl Shared {
         let mut orphans = std::mem::take(&mut *lock(&self.keeper.orphans));
         let is_over = |(lease, exchange): &mut (Lease, Exchange)| {
             let link = self.slots.leases.link(self.ecalls(), lease);
-            link.mode.set(Mode { detached: true, ..Mode::default() });
+            link.set(Flag::Detached, true);
             let step = exchange.step(self, &link, &Message::new(0), &mut Inbox::<0>::default());
             self.slots.leases.note(&link);
             self.note_window(&link);
@@ -152,7 +159,7 @@ impl Shared {
                     }
                     false
                 }
-                Ok(Flow::Done) | Err(CallError::Failed { .. } | CallError::Ended { .. }) => true,
+                Ok(Flow::Done) | Err(_) => true,
             }
         };
         orphans.extract_if(.., is_over).for_each(|(lease, _)| self.slots.release(lease));

@@ -24,7 +24,7 @@ use crate::life::Owner;
 use crate::lock;
 use crate::os::memory::Mapping;
 use crate::os::process;
-use crate::routing::{default_workers, Router, Trait, Workers};
+use crate::routing::{default_workers, GraphTimes, Router, Trait, Workers};
 use crate::shared::Shared;
 
 /// Why an enclave did not start.
@@ -157,12 +157,13 @@ fn prepare(
     let shared = Shared {
         backend: place.name(),
         message_limit: settings.message_limit,
-        spares: Default::default(),
         slots: Slots::new(region.queue(Direction::Ecall)),
         workers: Workers::new(settings, &region, cores, counts),
+        graph_times: GraphTimes::new(traits[0].1.len()),
         keeper: Keeper::new(geometry),
         handler: OnceLock::new(),
         inside: OnceLock::new(),
+        is_jailed: place.is_jailed(),
         jail: Jail::default(),
         closed: false.into(),
         ending: OnceLock::new(),
@@ -217,7 +218,7 @@ fn start(shared: &Arc<Shared>, place: Place, settings: &Settings, memory: std::o
 
 /// Compares the halves, and times the transitions.
 fn greet(shared: &Shared, settings: &Settings, name: &'static str, fingerprint: u64) -> Result<(), LaunchError> {
-    let failed = |error| match error {
+    let failed = |error: Box<CallError>| match *error {
         CallError::Ended { cause: Ending::Setup(cause), .. } => LaunchError::Setup(cause),
         CallError::Ended { cause, .. } => LaunchError::Ended(cause),
         CallError::Failed { reason: Failure::TimedOut, .. } => LaunchError::TimedOut(settings.launch_timeout),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use enclave_calls_core::error::{CallError, Ending};
+use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::protocol::bell;
 use enclave_calls_core::protocol::layout::{Direction, Phase};
 
@@ -28,7 +28,7 @@ impl Shared {
 
     /// Fails once new calls are refused.
     #[inline(always)]
-    pub fn admit(&self) -> Result<(), CallError> {
+    pub fn admit(&self) -> Fallible {
         if self.closed.load(SeqCst) {
             return Err(self.error_of_the_end().never_ran());
         }
@@ -37,7 +37,7 @@ impl Shared {
 
     /// Fails once running calls will get no reply.
     #[inline(always)]
-    pub fn check(&self) -> Result<(), CallError> {
+    pub fn check(&self) -> Fallible {
         if self.is_forked() || self.ending.get().is_some() {
             return Err(self.error_of_the_end());
         }
@@ -45,7 +45,7 @@ impl Shared {
     }
 
     #[cold]
-    fn error_of_the_end(&self) -> CallError {
+    fn error_of_the_end(&self) -> Box<CallError> {
         let cause = if self.is_forked() { Some(Ending::Forked) } else { self.ending.get().cloned() };
         cause.unwrap_or(Ending::ShutDown).after_starting()
     }

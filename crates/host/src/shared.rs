@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 
-use enclave_calls_core::boundary::{Geometry, Region, Spares, Word};
-use enclave_calls_core::error::{CallError, Ending};
+use enclave_calls_core::boundary::{Geometry, Region, Word};
+use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::interface::Call;
 use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::protocol::{Link, Queue, Side, Watch};
@@ -16,7 +16,7 @@ use crate::jail::Jail;
 use crate::keeper::Keeper;
 use crate::os::futex;
 use crate::os::memory::Mapping;
-use crate::routing::{Router, Workers};
+use crate::routing::{GraphTimes, Router, Workers};
 
 pub struct Shared {
     pub backend: &'static str,
@@ -24,9 +24,9 @@ pub struct Shared {
     pub geometry: Geometry,
     pub region: Region,
     pub message_limit: usize,
-    pub spares: Spares,
     pub slots: Slots,
     pub router: Router,
+    pub graph_times: GraphTimes,
     pub workers: Workers,
     pub keeper: Keeper,
     pub handler: OnceLock<Served>,
@@ -34,6 +34,7 @@ pub struct Shared {
     pub always_detached: bool,
     /// The enclave, if it is in this process.
     pub inside: OnceLock<Arc<Inside>>,
+    pub is_jailed: bool,
     pub jail: Jail,
     /// New calls are refused.
     pub closed: AtomicBool,
@@ -63,23 +64,18 @@ impl Side for Shared {
         self.message_limit
     }
 
-    #[inline]
-    fn spares(&self) -> &Spares {
-        &self.spares
-    }
-
-    #[inline]
-    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    #[inline(always)]
+    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Fallible {
         self.handle_ocall(link, call)
     }
 
-    #[inline]
-    fn check(&self) -> Result<(), CallError> {
+    #[inline(always)]
+    fn check(&self) -> Fallible {
         Shared::check(self)
     }
 
     #[inline]
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
+    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
         self.wait_until(link, watch, None)
     }
 
@@ -87,7 +83,7 @@ impl Side for Shared {
         futex::wake_one(word);
     }
 
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         self.end_with(cause).after_starting()
     }
 }

@@ -178,7 +178,7 @@ fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -
         pub fn #name<'__lent>(&mut self, #(#names: impl #bounds),*) -> ::enclave_calls::Node<#result> {
             let mut #draft = self.0.begin(#number);
             #(#names.add_to(&mut self.0, &mut #draft);)*
-            self.0.finish(&mut #draft)
+            self.0.finish(#draft)
         }
     }
 }

@@ -24,20 +24,20 @@ pub fn parameters(method: &Method) -> TokenStream {
 pub fn caller_methods(interface: &Interface, is_async: bool) -> TokenStream {
     let methods = interface.methods.iter().map(|method| {
         let Method { number, name, docs, result, .. } = method;
-        let (request, inbox, outcome) = (local("request"), local("inbox"), local("outcome"));
+        let (request, inbox) = (local("request"), local("inbox"));
         let puts = method.buffers().chain(method.values()).map(|Argument { name, declared, passing }| match passing {
             Passing::Buffer { sends_content: false } => quote!(#request.put_count(#name.len());),
             Passing::Value => quote_spanned!(declared.span()=> __private::Put(&#name).put(&mut #request);),
             _ => quote_spanned!(declared.span()=> #request.put(&*#name);),
         });
         let buffers = method.buffers().map(|buffer| &buffer.name);
+        // They are dropped before the result is decoded, which can then have their memory.
+        let owned = method.values().filter(|value| matches!(value.passing, Passing::Value)).map(|value| &value.name);
         let (keyword, wait) = if is_async { (quote!(async), quote!(.await)) } else { (quote!(), quote!()) };
         let read = match is_async {
             true => quote_spanned!(result.span()=> self.0.read_reply(&mut #inbox, [#(#buffers),*]).await),
             false => quote_spanned! {result.span()=>
-                let #outcome = __private::read_reply(#inbox.bytes(), self.0.message_limit(), [#(#buffers),*]);
-                self.0.recycle(&mut #inbox);
-                #outcome
+                __private::read_reply(#inbox.bytes(), self.0.message_limit(), [#(#buffers),*])
             },
         };
         let (parameters, summary) = (parameters(method), docs.is_empty().then(|| quote!(#[doc = "Makes the call."])));
@@ -51,6 +51,7 @@ pub fn caller_methods(interface: &Interface, is_async: bool) -> TokenStream {
                     #(#puts)*
                     self.0.call(#number, &#request, &mut #inbox)#wait?;
                 }
+                #(::core::mem::drop(#owned);)*
                 #read
             }
         }
@@ -151,7 +152,7 @@ pub fn interface_impls(interface: &Interface) -> TokenStream {
 
         impl<__Target: #name> ::enclave_calls::Serves<__Target> for #proxy {
             #[inline]
-            fn dispatch(target: &__Target, call: __private::Call<'_>) -> ::core::result::Result<(), ::enclave_calls::CallError> {
+            fn dispatch(target: &__Target, call: __private::Call<'_>) -> __private::Fallible {
                 let __private::Call { method, arguments, limit, reply: send } = call;
                 #dispatch
             }
@@ -162,7 +163,7 @@ pub fn interface_impls(interface: &Interface) -> TokenStream {
 /// Wraps generated impls, so that their imports and lint exceptions stay out of the user's module.
 pub fn scoped(impls: TokenStream) -> TokenStream {
     quote! {
-        #[allow(unused, deprecated, clippy::all, clippy::pedantic)]
+        #[allow(unused, deprecated, dropping_copy_types, dropping_references, clippy::all, clippy::pedantic)]
         const _: () = {
             use ::core::default::Default as _;
             use ::enclave_calls::__private::{self, PutAny as _};

@@ -42,7 +42,7 @@ pub fn expand(interface: &Interface) -> TokenStream {
                     method: u16,
                     arguments: &mut [u8],
                     limit: usize,
-                ) -> ::core::result::Result<__private::Vec<u8>, ::enclave_calls::CallError> {
+                ) -> __private::Fallible<__private::Spare> {
                     #awaited
                 }
             }

@@ -12,6 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
 
 use backends::Kind;
 use enclave_calls::{Backend, Ending, Route};
@@ -30,6 +31,8 @@ enum Argument {
     Page,
 }
 use Argument::{Number, Page, Text};
+
+const NOBODY: u32 = 65534;
 
 /// Set by the host before it launches.
 static HOSTS_DATA: AtomicU64 = AtomicU64::new(0);
@@ -178,6 +181,23 @@ fn mapping_executable_memory_ends_the_jail() {
 }
 
 #[test]
+fn the_jail_may_map_the_state_of_getrandom_but_no_huge_pages() {
+    let mapping =
+        |kind| vec![Number(0), Number(4096), flags(libc::PROT_READ), flags(kind | libc::MAP_ANONYMOUS), Number(-1)];
+    // An older kernel refuses it, which the jail survives.
+    assert!(launch().system_call(libc::SYS_mmap, mapping(libc::MAP_DROPPABLE)).is_ok());
+    assert_forbidden(&[(libc::SYS_mmap, &mapping(libc::MAP_PRIVATE | libc::MAP_HUGETLB))]);
+}
+
+#[test]
+fn the_jail_cannot_queue_signals_for_itself() {
+    let inmate = launch();
+    let jail = || Number(inmate.jail_id().unwrap().into());
+    let error = inmate.system_call(libc::SYS_tgkill, vec![jail(), jail(), flags(libc::SIGRTMAX())]).unwrap_err();
+    assert_eq!(error.ending(), Some(&Ending::ForbiddenSyscall { number: libc::SYS_tgkill as u32 }));
+}
+
+#[test]
 fn the_jail_cannot_loosen_itself() {
     const X32: c_long = 0x4000_0000;
     assert_forbidden(&[
@@ -199,6 +219,7 @@ fn assert_confined(jail: Option<u32>) {
     let process = format!("/proc/{}", jail.unwrap());
     assert_eq!(fs::read_dir(format!("{process}/fd")).unwrap().count(), 0);
     assert_eq!(fs::read_to_string(format!("{process}/environ")).unwrap(), "");
+    assert_eq!(fs::read_to_string(format!("{process}/coredump_filter")).unwrap(), "00000000\n");
     let maps = fs::read_to_string(format!("{process}/maps")).unwrap();
     let mappings = || maps.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     let shared_files: BTreeSet<_> = mappings().filter(|line| line[1].ends_with('s')).map(|line| line[4]).collect();
@@ -260,7 +281,6 @@ fn assert_jails_work() {
 
 #[test]
 fn an_unprivileged_user_gets_a_jail() {
-    const NOBODY: u32 = 65534;
     // SAFETY: this only reads the process's credentials.
     let is_root = || unsafe { libc::geteuid() } == 0;
     if is_the_copy("an_unprivileged_user_gets_a_jail", |copy| _ = is_root().then(|| copy.uid(NOBODY).gid(NOBODY))) {
@@ -287,5 +307,27 @@ fn a_jail_starts_after_the_hosts_binary_was_replaced() {
         fs::remove_file(&path).unwrap();
         fs::write(&path, "not a program").unwrap();
         assert_jails_work();
+    }
+}
+
+#[test]
+fn a_jail_ends_with_a_host_that_has_given_up_root() {
+    const NAME: &str = "a_jail_ends_with_a_host_that_has_given_up_root";
+    // SAFETY: this only reads the process's credentials.
+    if unsafe { libc::geteuid() } != 0 {
+        return hostile::skip("a host that changes its user", "the tests do not run as root");
+    }
+    let note = tempfile::NamedTempFile::new().unwrap();
+    if is_the_copy(NAME, |copy| _ = copy.env("JAIL_NOTE", note.path())) {
+        let inmate = launch();
+        fs::write(std::env::var_os("JAIL_NOTE").unwrap(), inmate.jail_id().unwrap().to_string()).unwrap();
+        // SAFETY: this changes only the process's credentials.
+        assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
+        return std::mem::forget(inmate);
+    }
+    let (status, start) = (format!("/proc/{}/status", fs::read_to_string(note.path()).unwrap()), Instant::now());
+    while fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie")) {
+        assert!(start.elapsed() < PATIENCE, "the jail outlives its host");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -1,25 +1,22 @@
 //! The private copy of a message.
 
-use alloc::vec::Vec;
 use core::mem::{self, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_queue::ArrayQueue;
-
-use super::{clamp, read_words, Word};
+use super::{clamp, read_words, Spare, Word};
 use crate::error::Failure;
 
-const LINE_WORDS: usize = 8;
+const LINE: usize = 64;
 
 /// Holds one message: in place if it has at most `NEAR` words, else on the heap.
 #[repr(C, align(64))]
 pub struct Inbox<const NEAR: usize = 256> {
     near: [MaybeUninit<u64>; NEAR],
     /// Used for its capacity alone. While that is not zero, the message is here.
-    far: Vec<u64>,
+    far: Spare,
     /// Bytes of the message. The storage has room for them, rounded up to words.
     len: usize,
-    /// Words initialised so far.
+    /// Bytes copied in so far. They are whole words, or else all of the message.
     filled: usize,
 }
 
@@ -28,29 +25,20 @@ impl<const NEAR: usize> Default for Inbox<NEAR> {
     fn default() -> Self {
         // SAFETY: an array of `MaybeUninit` needs no initialisation.
         let near = unsafe { MaybeUninit::uninit().assume_init() };
-        Self { near, far: Vec::new(), len: 0, filled: 0 }
+        Self { near, far: Spare::default(), len: 0, filled: 0 }
     }
 }
 
 impl<const NEAR: usize> Inbox<NEAR> {
     /// Forgets the last message, and makes room for one of `len` bytes.
     #[inline(always)]
-    pub fn open(&mut self, len: usize, spares: &Spares) -> Result<(), Failure> {
-        self.recycle(spares);
+    pub fn open(&mut self, len: usize) -> Result<(), Failure> {
+        (self.len, self.filled, self.far) = Default::default();
         if len > NEAR * 8 {
-            self.far = spares.take(len.div_ceil(8) + LINE_WORDS).ok_or(Failure::NoMemory { size: len as u64 })?;
+            self.far.grow(len + 2 * LINE, len + 2 * LINE).map_err(|_| Failure::NoMemory { size: len as u64 })?;
         }
         self.len = len;
         Ok(())
-    }
-
-    /// Forgets the message, and offers its heap storage for reuse.
-    #[inline(always)]
-    pub fn recycle(&mut self, spares: &Spares) {
-        (self.len, self.filled) = (0, 0);
-        if self.far.capacity() != 0 {
-            spares.give(mem::take(&mut self.far));
-        }
     }
 
     /// Takes a whole message of `len` bytes from the start of `source`, if it fits there and in place. Copying all
@@ -61,60 +49,60 @@ impl<const NEAR: usize> Inbox<NEAR> {
             return false;
         }
         self.near.iter_mut().zip(source).for_each(|(private, shared)| _ = private.write(shared.load(Relaxed)));
-        (self.len, self.filled) = (clamp(len, WORDS * 8), WORDS);
+        self.len = clamp(len, WORDS * 8);
+        self.filled = self.len;
         true
     }
 
     /// Copies in the next words of the message.
     #[inline(always)]
     pub fn append(&mut self, source: &[Word]) {
-        assert!(self.filled + source.len() <= self.len.div_ceil(8), "a copy stays within its message");
-        // SAFETY: the storage holds `len` rounded up to words, and the assertion keeps the copy inside that.
-        unsafe { read_words(source, self.start().add(self.filled)) };
-        self.filled += source.len();
+        let end = self.filled + 8 * source.len();
+        assert!(self.filled % 8 == 0 && end < self.len + 8, "a copy stays within its message");
+        // SAFETY: the storage holds `len` rounded up to words, and so all up to `end`.
+        unsafe { read_words(source, self.start().add(self.filled).cast()) };
+        self.filled = end.min(self.len);
     }
 
     /// The bytes copied so far.
     #[inline(always)]
     pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the first `filled` words are initialised and private.
-        unsafe { core::slice::from_raw_parts_mut(self.start().cast(), self.len.min(self.filled * 8)) }
+        let start = self.start();
+        // SAFETY: the first `filled` bytes are initialised and private.
+        unsafe { core::slice::from_raw_parts_mut(start, self.filled) }
     }
 
-    /// Starts on a cache line, as the window does, which makes the copy a quarter faster.
-    #[inline(always)]
-    fn start(&mut self) -> *mut u64 {
+    /// The bytes copied so far, as a buffer of their own and the place in it where they start.
+    pub fn take(&mut self) -> Result<(Spare, usize), Failure> {
+        let mut buffer = Spare::default();
         if self.far.capacity() == 0 {
-            return self.near.as_mut_ptr().cast();
+            return buffer.append(self.bytes()).map(|()| (buffer, 0));
         }
-        let start = self.far.as_mut_ptr();
-        start.wrapping_add((start as usize / 8).wrapping_neg() % LINE_WORDS)
+        mem::swap(&mut buffer, &mut self.far);
+        let (start, (_, filled)) = (to_line(buffer.as_ptr()), (mem::take(&mut self.len), mem::take(&mut self.filled)));
+        buffer.resize(start, 0);
+        // SAFETY: the message's bytes follow those zeros, within the capacity.
+        unsafe { buffer.set_len(start + filled) };
+        Ok((buffer, start))
+    }
+
+    #[inline(always)]
+    fn start(&mut self) -> *mut u8 {
+        // A call keeps this a branch, which unlike a conditional move does not hold up the first read.
+        #[inline(never)]
+        fn aligned(far: *mut u8) -> *mut u8 {
+            far.wrapping_add(to_line(far))
+        }
+        if self.far.capacity() == 0 {
+            self.near.as_mut_ptr().cast()
+        } else {
+            aligned(self.far.as_mut_ptr())
+        }
     }
 }
 
-/// A few heap buffers kept between calls, which spares medium messages their page faults.
-pub struct Spares(ArrayQueue<Vec<u64>>);
-
-impl Default for Spares {
-    fn default() -> Self {
-        Self(ArrayQueue::new(4))
-    }
-}
-
-impl Spares {
-    const LARGEST_WORDS: usize = (1 << 20) / 8 + 512;
-
-    fn take(&self, words: usize) -> Option<Vec<u64>> {
-        if let Some(spare) = self.0.pop().filter(|spare| spare.capacity() >= words) {
-            return Some(spare);
-        }
-        let mut fresh = Vec::new();
-        super::reserve(&mut fresh, words).ok().map(|()| fresh)
-    }
-
-    fn give(&self, buffer: Vec<u64>) {
-        if buffer.capacity() <= Self::LARGEST_WORDS {
-            self.0.force_push(buffer);
-        }
-    }
+/// A message starts on a cache line, as the window does, which makes the copy a quarter faster.
+#[inline(always)]
+fn to_line(start: *const u8) -> usize {
+    (start as usize).wrapping_neg() % LINE
 }

@@ -10,13 +10,15 @@
 mod inbox;
 mod outbox;
 mod region;
+mod spare;
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use inbox::{Inbox, Spares};
+pub use inbox::Inbox;
 pub use outbox::Outbox;
 pub use region::{Geometry, Region};
+pub use spare::Spare;
 
 use crate::error::Failure;
 
@@ -25,7 +27,7 @@ pub type Word = crate::sync::AtomicU64;
 
 /// Below this many words, a loop is faster than starting `rep movsq`.
 #[cfg(not(loom))]
-const STRING_MOVE_WORDS: usize = 32;
+const STRING_MOVE_WORDS: usize = 48;
 
 /// Stops speculation between the check of a peer's index or length and its use.
 #[inline(always)]
@@ -87,35 +89,49 @@ pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Writes `parts` end to end at the start of `target`, and fills the last word with zeros.
-#[inline]
-pub fn write_parts<'a>(mut target: &[Word], parts: impl Iterator<Item = &'a [u8]>) {
-    let (mut carry, mut carried) = (0u64, 0);
-    for mut part in parts {
-        while let (1.., Some((&byte, rest))) = (carried, part.split_first()) {
-            carry |= u64::from(byte) << (8 * carried);
-            (carried, part) = ((carried + 1) % 8, rest);
-            if carried == 0 {
-                target[0].store(core::mem::take(&mut carry), Relaxed);
-                target = &target[1..];
-            }
-        }
-        let (whole, tail) = part.split_at(part.len() / 8 * 8);
-        write_words(target, whole);
-        target = &target[whole.len() / 8..];
-        for &byte in tail {
-            carry |= u64::from(byte) << (8 * carried);
-            carried += 1;
-        }
+/// Writes runs of bytes end to end, in whole words.
+pub struct Writer<'a> {
+    target: &'a [Word],
+    /// The bytes of the word that is not yet full.
+    carry: u64,
+    carried: usize,
+}
+
+impl<'a> Writer<'a> {
+    /// Starts at the front of `target`.
+    #[inline(always)]
+    pub fn new(target: &'a [Word]) -> Self {
+        Self { target, carry: 0, carried: 0 }
     }
-    if carried > 0 {
-        target[0].store(carry, Relaxed);
+
+    /// Adds `bytes`.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) {
+        let number = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let (head, rest) = bytes.split_at(bytes.len().min(self.carried.wrapping_neg() % 8));
+        let (carry, carried) = (self.carry | number(head) << (8 * self.carried), self.carried + head.len());
+        if carried % 8 != 0 {
+            return (self.carry, self.carried) = (carry, carried);
+        }
+        let (whole, tail) = rest.split_at(rest.len() / 8 * 8);
+        let (first, after) = self.target.split_at(carried / 8);
+        first.iter().for_each(|word| word.store(carry, Relaxed));
+        write_words(after, whole);
+        *self = Self { target: &after[whole.len() / 8..], carry: number(tail), carried: tail.len() };
+    }
+
+    /// Fills the last word with zeros.
+    #[inline(always)]
+    pub fn finish(self) {
+        if self.carried > 0 {
+            self.target[0].store(self.carry, Relaxed);
+        }
     }
 }
 
 /// Writes the whole words of `source` at the start of `target`.
 #[inline(always)]
-pub fn write_words(target: &[Word], source: &[u8]) {
+fn write_words(target: &[Word], source: &[u8]) {
     let target = &target[..source.len() / 8];
     #[cfg(not(loom))]
     if target.len() >= STRING_MOVE_WORDS {

@@ -1,6 +1,9 @@
 //! The private start of a message on its way out.
 
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Word;
 
 /// Up to [`Outbox::CAPACITY`] bytes in place. Only what is written gets initialised, and then a word of zeros.
 #[repr(C, align(8))]
@@ -47,10 +50,12 @@ impl Outbox {
         unsafe { core::slice::from_raw_parts_mut(self.bytes.as_mut_ptr().cast(), self.len) }
     }
 
-    /// The bytes so far, and zeros up to a whole word.
+    /// Writes the bytes so far, and zeros up to a whole word, as far as `target` goes.
     #[inline(always)]
-    pub fn padded(&self) -> &[u8] {
-        // SAFETY: if there are any bytes, `push` initialised them and eight more.
-        unsafe { core::slice::from_raw_parts(self.bytes.as_ptr().cast(), (self.len + 7) & !7) }
+    pub fn copy_to<const WORDS: usize>(&self, target: &[Word; WORDS]) {
+        for (index, word) in target.iter().enumerate().take_while(|(index, _)| 8 * index < self.len) {
+            // SAFETY: the word is aligned, and `push` initialised the bytes and eight more.
+            word.store(unsafe { self.bytes.as_ptr().cast::<u64>().add(index).read() }, Relaxed);
+        }
     }
 }

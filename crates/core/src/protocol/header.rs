@@ -17,17 +17,31 @@ pub enum Kind {
     Failure = 5,
 }
 
+/// How a conversation is carried. The first three have their bits in a header; the others are known to one end.
+#[derive(Clone, Copy)]
+#[repr(u64)]
+pub enum Flag {
+    /// The sender polls for the answer, so the receiver should poll too.
+    Eager = 1 << 47,
+    /// Calls from the method have to take another slot, as when the caller serves no OCALLs.
+    Detached = 1 << 48,
+    /// A worker is serving.
+    ByWorker = 1 << 49,
+    /// Both ends are one thread, in an ordinary SGX or in-process call. Waiting means handing over.
+    Direct = 1,
+    /// A message has used the window, whose pages are then resident.
+    Windowed = 2,
+}
+
 /// From the lowest bit: length (32), method (12), kind (3), flags (3), tag (3), turn (11).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header(pub u64);
 
 impl Header {
-    /// The sender polls for the answer, so the receiver should poll too.
-    pub const EAGER: u64 = 1 << 47;
-    /// The caller serves no OCALLs on this slot.
-    pub const DETACHED: u64 = 1 << 48;
-    /// A worker served the call.
-    pub const BY_WORKER: u64 = 1 << 49;
+    /// The flags that travel.
+    pub const FLAGS: u64 = Flag::Eager as u64 | Flag::Detached as u64 | Flag::ByWorker as u64;
+    /// Three bits tell a call from the seven before it. The model checker keeps too few old values for that many.
+    const TAGS: u64 = if cfg!(loom) { 2 } else { 8 };
     const TAG_SHIFT: u32 = 50;
     const TURN_SHIFT: u32 = 53;
 
@@ -41,13 +55,13 @@ impl Header {
     /// The flag bits that tie a call to the ticket that will claim it.
     #[inline]
     pub fn tag(ticket: u64) -> u64 {
-        (ticket & 7) << Self::TAG_SHIFT
+        (ticket % Self::TAGS) << Self::TAG_SHIFT
     }
 
     /// Whether `ticket` is the one that claims this call.
     #[inline]
     pub fn is_tagged(self, ticket: u64) -> bool {
-        self.0 & Self::tag(7) == Self::tag(ticket)
+        self.0 & Self::tag(Self::TAGS - 1) == Self::tag(ticket)
     }
 
     /// Whether this is the turn after `last`.
@@ -61,6 +75,12 @@ impl Header {
     pub fn is_reply_after(self, last: Self, method: u16) -> bool {
         const TURN_KIND_METHOD: u64 = u64::MAX << Header::TURN_SHIFT | 0x7fff << 32;
         self.0 & TURN_KIND_METHOD == last.next(Kind::Reply, method, 0, 0).0
+    }
+
+    /// Counts the slot's messages.
+    #[inline]
+    pub fn turn(self) -> usize {
+        (self.0 >> Self::TURN_SHIFT) as usize
     }
 
     /// Bytes of payload.
@@ -90,7 +110,7 @@ impl Header {
 
     /// Whether a flag is set.
     #[inline]
-    pub fn has(self, flag: u64) -> bool {
-        self.0 & flag != 0
+    pub fn has(self, flag: Flag) -> bool {
+        self.0 & Self::FLAGS & flag as u64 != 0
     }
 }

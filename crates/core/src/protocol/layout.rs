@@ -2,12 +2,12 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::boundary::{self, Inbox, Spares, Word};
+use crate::boundary::{self, Inbox, Word};
 use crate::error::Ending;
 use crate::wire::{self, Message};
 
 /// Changes with the layout, the protocol or the wire format.
-pub const VERSION: u64 = u64::from_le_bytes(*b"encalls1");
+pub const VERSION: u64 = u64::from_le_bytes(*b"encalls2");
 /// The most slots in one direction.
 pub const MAX_SLOTS: usize = 4096;
 /// The most methods in one trait.
@@ -20,6 +20,8 @@ pub const MAX_THREADS: usize = if cfg!(loom) { 1 } else { 224 };
 pub const MESSAGE_LIMITS: core::ops::RangeInclusive<usize> = 1024..=(1 << 30) - 1;
 /// Payload words in the header's cache line.
 pub const INLINE_WORDS: usize = if cfg!(loom) { 1 } else { 7 };
+/// The same in bytes.
+pub const INLINE_BYTES: usize = INLINE_WORDS * 8;
 /// Words in a slot's window, the ring that longer messages pass through.
 pub const WINDOW_WORDS: usize = if cfg!(loom) { 2 } else { 256 * 1024 / 8 };
 const EPITAPH_WORDS: usize = if cfg!(loom) { 8 } else { 128 };
@@ -135,14 +137,17 @@ pub struct QueueHead {
     pub reach: Word,
     /// How many workers are polling.
     pub polling: Word,
-    /// Pauses between sending a message and the first poll for its answer. With none, polls only read the line.
-    pub hush: Word,
+    /// Cycles between sending a message and the first poll for its answer. With none, polls only read the line.
+    /// One for each [`Role`](super::Role), and then the same for calls that use the window.
+    pub hush: [[Word; 2]; 2],
     /// Not zero while a caller waits for a thread that a worker holds.
     pub make_room: Word,
     /// The events that relief threads sleep on.
     pub relief: Apart<Word>,
     /// Relief threads that are about to look at the slots anyway.
     pub returning: Apart<Word>,
+    /// Events for a jail: long messages have paused, so it can give their memory back.
+    pub pauses: Apart<Word>,
     /// The threads.
     pub posts: Array<Post, { MAX_WORKERS + MAX_THREADS }>,
 }
@@ -150,8 +155,8 @@ pub struct QueueHead {
 impl QueueHead {
     /// The bounded value of [`QueueHead::hush`].
     #[inline]
-    pub fn hush(&self) -> u32 {
-        self.hush.load(Relaxed).min(64) as u32
+    pub fn hush(&self, windowed: bool, role: super::Role) -> u32 {
+        self.hush[usize::from(windowed)][role as usize].load(Relaxed).min(4096) as u32
     }
 }
 
@@ -248,7 +253,7 @@ impl Control {
             return None;
         }
         let mut inbox = Inbox::<EPITAPH_WORDS>::default();
-        inbox.open(len, &Spares::default()).ok()?;
+        inbox.open(len).ok()?;
         inbox.append(&words[..len.div_ceil(8)]);
         // Only the host can know these two.
         let cause =

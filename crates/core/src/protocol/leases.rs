@@ -67,11 +67,11 @@ impl Leases {
 
     /// The caller's end of a leased slot.
     #[inline(always)]
-    pub fn link<'a>(&self, queue: &Queue<'a>, lease: &Lease) -> Link<'a> {
+    pub fn link<'a>(&self, queue: &'a Queue<'a>, lease: &Lease) -> Link<'a> {
         if queue.head.reach.load(Relaxed) <= lease.index as u64 {
             queue.head.reach.fetch_max(lease.index as u64 + 1, Relaxed);
         }
-        queue.link(lease.index, Role::Caller, Header(self.0[lease.index].last.load(Relaxed)))
+        Link::new(queue, lease.index, Role::Caller, Header(self.0[lease.index].last.load(Relaxed)))
     }
 
     /// Remembers where the conversation on `link` has got to, for the next [`Leases::link`].
@@ -89,15 +89,22 @@ impl Leases {
         Exchange::start(link, kind, method, Header::tag(ticket), request)
     }
 
+    /// How many calls have been posted on the slot.
+    #[inline(always)]
+    pub fn posted(&self, link: &Link<'_>) -> u64 {
+        self.0[link.index].ticket.load(Relaxed)
+    }
+
     /// Whether a thread has claimed the posted call.
+    #[inline(always)]
     pub fn is_claimed(&self, link: &Link<'_>) -> bool {
-        link.slot().claim.ticket.load(Relaxed) == self.0[link.index].ticket.load(Relaxed)
+        link.slot().claim.ticket.load(Relaxed) == self.posted(link)
     }
 
     /// Takes the posted call back, unless a thread has claimed it.
     pub fn withdraw(&self, link: &Link<'_>) -> bool {
-        let ticket = self.0[link.index].ticket.load(Relaxed);
-        // Release pairs with the Acquire in `Queue::claim`, which must not see an older header after this.
+        let ticket = self.posted(link);
+        // Release pairs with the Acquire in `Queue::take`, which must not see an older header after this.
         link.slot().claim.ticket.compare_exchange(ticket - 1, ticket, AcqRel, Relaxed).is_ok()
     }
 }

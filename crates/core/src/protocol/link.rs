@@ -1,25 +1,15 @@
-//! One end of a slot: sends and receives messages of any length, a step at a time and without blocking.
+//! One end of a slot. It announces and accepts messages, and moves those that fit in the slot's own cache line.
 
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{QueueHead, Slot, INLINE_WORDS, WINDOW_WORDS};
-use super::{bell, Header, Kind, Side};
-use crate::boundary::{self, Inbox, Word};
-use crate::error::{CallError, Ending, Violation};
-use crate::sync::pause;
+use super::layout::{Slot, INLINE_BYTES};
+use super::window::{self, CHUNK_BYTES};
+use super::{bell, Flag, Header, Kind, Queue, Side};
+use crate::boundary::{prepare_to_read, prepare_to_write, Inbox, Word};
+use crate::error::{Ending, Fallible, Violation};
+use crate::sync::{delay, pause};
 use crate::wire::Message;
-
-const INLINE_BYTES: usize = INLINE_WORDS * 8;
-const WINDOW_BYTES: usize = WINDOW_WORDS * 8;
-/// The receiver starts on one chunk while the sender writes the next.
-const CHUNK_BYTES: usize = if cfg!(loom) { 8 } else { 8 * 1024 };
-const PREFETCHED_BYTES: usize = 2048;
-/// For so many polls after its own message, a thread asks for the line exclusively. Later, a saving of one
-/// transfer no longer matters, and other threads may be polling the same line.
-pub const GREEDY_POLLS: u32 = 64;
-/// In place of the bytes written: the sender has given up.
-const ABORTED: u64 = u64::MAX;
 
 /// Which end of a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,20 +20,9 @@ pub enum Role {
     Callee = 1,
 }
 
-/// How a conversation is carried.
-#[derive(Clone, Copy, Default)]
-pub struct Mode {
-    /// Both ends are one thread, in an ordinary SGX or in-process call. Waiting means handing over.
-    pub direct: bool,
-    /// Calls from the method have to take another slot, as when the caller serves no OCALLs.
-    pub detached: bool,
-    /// A worker is serving.
-    pub by_worker: bool,
-}
-
 /// A word that a stalled transfer waits on, and the value that it had.
 #[derive(Clone, Copy)]
-pub struct Watch<'a>(&'a Word, u64);
+pub struct Watch<'a>(pub(super) &'a Word, pub(super) u64);
 
 impl Watch<'_> {
     /// Whether the other end has moved.
@@ -61,40 +40,41 @@ pub enum Flow<'a> {
     Stalled(Watch<'a>),
 }
 
-/// One end of a slot, for one conversation.
+/// One end of a slot, for one conversation. It never blocks.
+#[derive(Clone)]
 pub struct Link<'a> {
+    pub(super) queue: &'a Queue<'a>,
     slot: &'a Slot,
-    window: &'a [Word],
-    pub(super) head: &'a QueueHead,
-    role: Role,
     /// The last header sent or accepted.
     last: Cell<Header>,
+    flags: Cell<u64>,
     /// The slot's place in its queue.
     pub index: usize,
-    /// How the conversation is carried.
-    pub mode: Cell<Mode>,
-    /// Whether to poll before sleeping. A callee follows its caller.
-    pub eager: Cell<bool>,
-    /// Whether a message has used the window, whose pages are then resident.
-    pub windowed: Cell<bool>,
     /// How many calls from the other end this one has answered.
     pub turns: Cell<u32>,
+    role: Role,
 }
 
 impl<'a> Link<'a> {
+    /// One end of slot `index`, where `last` is the latest header. A callee follows its caller's flags.
     #[inline(always)]
-    pub(super) fn new(
-        head: &'a QueueHead,
-        slot: &'a Slot,
-        window: &'a [Word],
-        index: usize,
-        role: Role,
-        last: Header,
-    ) -> Self {
-        let callee_with = |flag| role == Role::Callee && last.has(flag);
-        let mode = Cell::new(Mode { detached: callee_with(Header::DETACHED), ..Mode::default() });
-        let (eager, windowed) = (Cell::new(callee_with(Header::EAGER)), Cell::new(false));
-        Self { head, slot, window, role, last: Cell::new(last), index, mode, eager, windowed, turns: Cell::new(0) }
+    pub fn new(queue: &'a Queue<'a>, index: usize, role: Role, last: Header) -> Self {
+        let flags = if role == Role::Callee { last.0 & (Flag::Eager as u64 | Flag::Detached as u64) } else { 0 };
+        let slot = &queue.slots()[index];
+        Self { queue, slot, last: Cell::new(last), flags: Cell::new(flags), index, turns: Cell::new(0), role }
+    }
+
+    /// Whether `flag` is set for this end.
+    #[inline(always)]
+    pub fn is(&self, flag: Flag) -> bool {
+        self.flags.get() & flag as u64 != 0
+    }
+
+    /// Sets or clears `flag`, and says whether it was set.
+    #[inline(always)]
+    pub fn set(&self, flag: Flag, on: bool) -> bool {
+        let others = self.flags.get() & !(flag as u64);
+        self.flags.replace(if on { others | flag as u64 } else { others }) != others
     }
 
     /// The last header sent or accepted.
@@ -104,6 +84,7 @@ impl<'a> Link<'a> {
     }
 
     /// Which end this is.
+    #[inline]
     pub fn role(&self) -> Role {
         self.role
     }
@@ -129,31 +110,10 @@ impl<'a> Link<'a> {
     /// [`Link::ring`] after a call's last message, by a thread that will look for another call next.
     #[inline(always)]
     pub fn ring_and_return(&self, side: &impl Side) {
-        let mode = self.mode.get();
-        if mode.by_worker || mode.direct {
+        if self.is(Flag::ByWorker) || self.is(Flag::Direct) {
             return self.ring(side);
         }
-        bell::while_returning(&self.head.returning, || self.ring(side));
-    }
-
-    /// Polls at most `retries` times, and says whether the other end has moved.
-    #[inline(always)]
-    pub fn poll(&self, watch: Watch<'_>, retries: u32) -> bool {
-        // An answer to a long message is not due for a while, and the other end reads the line meanwhile.
-        let hush = if self.windowed.get() { 0 } else { self.head.hush() };
-        let greedy_polls = if hush > 0 { GREEDY_POLLS } else { 0 };
-        // A poll before the other end has answered would take the line away just as it is about to write.
-        (0..hush).for_each(|_| pause());
-        for poll in 0..retries {
-            if poll < greedy_polls {
-                boundary::prepare_to_write(watch.0);
-            }
-            if watch.changed() {
-                return true;
-            }
-            pause();
-        }
-        false
+        bell::while_returning(&self.queue.head.returning, || self.ring(side));
     }
 
     /// Watches for the next message.
@@ -162,90 +122,47 @@ impl<'a> Link<'a> {
         Watch(&self.slot.header, self.last().0)
     }
 
+    /// Polls at most `retries` times, and says whether the other end has moved.
+    #[inline(always)]
+    pub fn poll(&self, watch: Watch<'_>, retries: u32) -> bool {
+        watch.poll(self.hush(), retries)
+    }
+
+    /// The other end of a message of several chunks reads the line all the time, so that is left shared.
+    #[inline(always)]
+    pub(super) fn hush(&self) -> u32 {
+        if self.last().size() > CHUNK_BYTES {
+            0
+        } else {
+            self.queue.head.hush(self.is(Flag::Windowed), self.role)
+        }
+    }
+
     /// Announces a checked message, and returns how many of its bytes are out. [`Link::push`] sends the rest.
     #[inline(always)]
     pub fn start(&self, kind: Kind, method: u16, tag: u64, message: &Message<'_>) -> usize {
-        let (mode, len) = (self.mode.get(), message.len());
-        let flag = |set: bool, flag: u64| if set { flag } else { 0 };
-        let flags = flag(self.eager.get(), Header::EAGER)
-            | flag(mode.detached, Header::DETACHED)
-            | flag(mode.by_worker, Header::BY_WORKER);
-        let header = self.last().next(kind, method, len, flags | tag);
-        self.last.set(header);
-        let sent = if len <= INLINE_BYTES {
-            message.copy_to(&self.slot.inline.0, 0, len);
-            len
-        } else {
-            self.start_window(message)
-        };
-        // Release pairs with the Acquire in `accept` and in `Queue::claim`.
-        self.slot.header.store(header.0, Release);
-        sent
-    }
-
-    #[inline(never)]
-    fn start_window(&self, message: &Message<'_>) -> usize {
-        let first = message.len().min(CHUNK_BYTES);
-        self.prefetch(first, boundary::prepare_to_write);
-        self.windowed.set(true);
-        if message.len() > WINDOW_BYTES {
-            self.slot.waits.read.store(0, Relaxed);
-        }
-        message.copy_to(self.window, 0, first);
-        self.written().store(first as u64, Relaxed);
-        first
-    }
-
-    /// Starts to fetch the first lines of a message of `len` bytes, if it goes through the window. They then come
-    /// together, and while this thread does other things.
-    #[inline(always)]
-    pub fn prefetch(&self, len: usize, prepare: impl Fn(&Word)) {
+        let len = message.len();
+        self.last.set(self.last().next(kind, method, len, self.flags.get() & Header::FLAGS | tag));
         if len > INLINE_BYTES {
-            self.window.iter().step_by(8).take(len.min(PREFETCHED_BYTES).div_ceil(64)).for_each(prepare);
+            self.set(Flag::Windowed, true);
+            // With a copy, the compiler can keep this link in registers.
+            return self.clone().start_in_window(message);
         }
+        message.copy_short_to(&self.slot.inline.0);
+        self.announce();
+        len
     }
 
-    /// Sends as much more as the window has room for. `message` holds the bytes from `skipped` on.
-    pub fn push(
-        &self,
-        side: &impl Side,
-        message: &Message<'_>,
-        skipped: usize,
-        sent: &mut usize,
-    ) -> Result<Flow<'a>, CallError> {
-        let (len, cursor) = (skipped + message.len(), &self.slot.waits.read);
-        // Acquire pairs with the Release in `pull`, so the window is not overwritten while it is being read.
-        let read = if len > WINDOW_BYTES { cursor.load(Acquire) as usize } else { 0 };
-        if read == len {
-            // The receiver has no use for the rest.
-            *sent = len;
-            self.written().store(len as u64, Release);
-        } else if read > *sent || read % 8 != 0 {
-            return Err(side.end(Ending::Protocol(Violation::BadCursor)));
-        }
-        let end = boundary::clamp(read.wrapping_add(WINDOW_BYTES), len);
-        while *sent < end {
-            let offset = *sent % WINDOW_BYTES;
-            let until = end.min(*sent + CHUNK_BYTES.min(WINDOW_BYTES - offset));
-            message.copy_to(&self.window[offset / 8..], *sent - skipped, until - skipped);
-            *sent = until;
-            // Release pairs with the Acquire in `pull`.
-            self.written().store(until as u64, Release);
-        }
-        self.ring(side);
-        Ok(if *sent == len { Flow::Done } else { Flow::Stalled(Watch(cursor, read as u64)) })
-    }
-
-    /// Gives up on a message that is partly sent. The receiver answers with a failure.
-    pub fn abort(&self, side: &impl Side) {
-        self.written().store(ABORTED, Release);
-        self.ring(side);
+    #[inline(always)]
+    pub(super) fn announce(&self) {
+        // Release pairs with the Acquire in `accept`, in `take_reply` and in `Queue::take`.
+        self.slot.header.store(self.last().0, Release);
     }
 
     /// The header of the next message, if it has come.
-    #[inline]
-    pub fn accept(&self, side: &impl Side) -> Result<Option<Header>, CallError> {
-        // Acquire pairs with the Release in `start`.
+    #[inline(always)]
+    pub fn accept(&self, side: &impl Side) -> Fallible<Option<Header>> {
+        // Acquire pairs with the Release in `announce`.
         let header = Header(self.slot.header.load(Acquire));
         if header == self.last() {
             return Ok(None);
@@ -253,15 +170,15 @@ impl<'a> Link<'a> {
         if !header.follows(self.last()) {
             return Err(side.end(Ending::Protocol(Violation::OutOfTurn)));
         }
-        self.prefetch(header.size(), boundary::prepare_to_read);
+        window::prefetch(self.queue, self.index, header.size(), prepare_to_read);
         self.set_accepted(header);
         Ok(Some(header))
     }
 
     /// Accepts and copies the next message in one step, if it is the reply to `method` and fits in the slot's line.
     #[inline(always)]
-    pub fn take_short_reply<const N: usize>(&self, method: u16, inbox: &mut Inbox<N>) -> bool {
-        // Acquire pairs with the Release in `start`.
+    pub fn take_reply<const N: usize>(&self, method: u16, inbox: &mut Inbox<N>) -> bool {
+        // Acquire pairs with the Release in `announce`.
         let header = Header(self.slot.header.load(Acquire));
         let is_taken =
             header.is_reply_after(self.last(), method) && inbox.take_short(&self.slot.inline.0, header.size());
@@ -271,85 +188,40 @@ impl<'a> Link<'a> {
         is_taken
     }
 
-    /// Copies the last accepted message in one step, if it fits in the slot's line.
+    /// Copies the last accepted message in one step, if it is short and all there.
     #[inline(always)]
-    pub fn take_short<const N: usize>(&self, inbox: &mut Inbox<N>) -> bool {
-        inbox.take_short(&self.slot.inline.0, self.last().size())
+    pub fn take_whole<const N: usize>(&self, side: &impl Side, inbox: &mut Inbox<N>) -> bool {
+        inbox.take_short(&self.slot.inline.0, self.last().size()) || self.take_from_window(inbox, side.message_limit())
     }
 
     #[inline(always)]
     fn set_accepted(&self, header: Header) {
         self.last.set(header);
         if self.role == Role::Callee {
-            self.eager.set(header.has(Header::EAGER));
+            self.set(Flag::Eager, header.has(Flag::Eager));
         }
     }
+}
 
-    /// Copies what has arrived of the last accepted message into `inbox`, or skips it if there is none.
-    /// If the sender gives up, this is done with `read` short of the length.
-    #[inline]
-    pub fn pull<const N: usize>(
-        &self,
-        side: &impl Side,
-        inbox: Option<&mut Inbox<N>>,
-        read: &mut usize,
-    ) -> Result<Flow<'a>, CallError> {
-        let len = self.last().size();
-        if len > INLINE_BYTES {
-            return self.pull_window(side, inbox, read);
-        }
-        if let Some(inbox) = inbox {
-            inbox.append(&self.slot.inline.0[..boundary::clamp(len.div_ceil(8), INLINE_WORDS)]);
-        }
-        *read = len;
-        Ok(Flow::Done)
-    }
-
-    fn pull_window<const N: usize>(
-        &self,
-        side: &impl Side,
-        mut inbox: Option<&mut Inbox<N>>,
-        read: &mut usize,
-    ) -> Result<Flow<'a>, CallError> {
-        let len = self.last().size();
-        self.windowed.set(true);
-        // Acquire pairs with the Release in `push`.
-        let seen = self.written().load(Acquire);
-        if seen == ABORTED {
-            return Ok(Flow::Done);
-        }
-        let written = seen as usize;
-        let fits = inbox.is_none() || written.wrapping_sub(*read) <= WINDOW_BYTES;
-        if written > len || !fits || (written % 8 != 0 && written != len) {
-            return Err(side.end(Ending::Protocol(Violation::BadCursor)));
-        }
-        boundary::speculation_fence();
-        while *read < written {
-            let offset = *read % WINDOW_BYTES;
-            let count = (written - *read).min(WINDOW_BYTES - offset).min(8 * CHUNK_BYTES);
-            *read = match &mut inbox {
-                Some(inbox) => {
-                    inbox.append(&self.window[offset / 8..][..count.div_ceil(8)]);
-                    *read + count
-                }
-                None => written,
-            };
-            if len > WINDOW_BYTES && written < len {
-                // Release pairs with the Acquire in `push`.
-                self.slot.waits.read.store(if inbox.is_some() { *read } else { len } as u64, Release);
+impl Watch<'_> {
+    /// Waits for `hush` cycles, polls at most `retries` times, and says whether the other end has moved.
+    #[inline(always)]
+    pub(super) fn poll(self, hush: u32, retries: u32) -> bool {
+        /// For so many polls, a thread asks for the line exclusively. Later, a saving of one transfer no longer
+        /// matters, and other threads may be polling the same line.
+        const GREEDY_POLLS: u32 = 64;
+        let greedy_polls = if hush > 0 { GREEDY_POLLS } else { 0 };
+        // A poll before the other end has answered would take the line away just as it is about to write.
+        delay(hush);
+        for poll in 0..retries {
+            if poll < greedy_polls {
+                prepare_to_write(self.0);
             }
+            if self.changed() {
+                return true;
+            }
+            pause();
         }
-        if written == len {
-            return Ok(Flow::Done);
-        }
-        if len > WINDOW_BYTES {
-            self.ring(side);
-        }
-        Ok(Flow::Stalled(Watch(self.written(), seen)))
-    }
-
-    #[inline]
-    fn written(&self) -> &'a Word {
-        &self.slot.inline.0[0]
+        false
     }
 }

@@ -1,21 +1,28 @@
 //! The slot protocol, which host and enclave both speak. `docs/protocol.md` specifies it.
 
 pub mod bell;
-mod exchange;
+mod callee;
+mod caller;
 mod header;
+mod incoming;
 pub mod layout;
 mod leases;
 mod link;
 mod queue;
+mod window;
 
-pub use exchange::{answer, receive, report, serve, Exchange};
-pub use header::{Header, Kind};
+pub use callee::{report, serve};
+pub use caller::Exchange;
+pub use header::{Flag, Header, Kind};
+pub use incoming::receive;
 pub use leases::{Lease, Leases};
-pub use link::{Flow, Link, Mode, Role, Watch};
-pub use queue::{Claim, Queue};
+pub use link::{Flow, Link, Role, Watch};
+pub use queue::Queue;
 
-use crate::boundary::{Region, Spares, Word};
-use crate::error::{CallError, Ending};
+use alloc::boxed::Box;
+
+use crate::boundary::{Region, Word};
+use crate::error::{CallError, Ending, Fallible};
 use crate::interface::Call;
 
 /// How many of one side's methods may be on a thread's stack at once.
@@ -29,26 +36,23 @@ pub trait Side {
     /// The most bytes that a message may have.
     fn message_limit(&self) -> usize;
 
-    /// Buffers for incoming messages.
-    fn spares(&self) -> &Spares;
-
     /// Tells this side's frames from all others on a thread.
     fn identity(&self) -> usize {
         self.region() as *const Region as usize
     }
 
     /// Runs a method.
-    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError>;
+    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Fallible;
 
     /// Fails once the enclave has ended.
-    fn check(&self) -> Result<(), CallError>;
+    fn check(&self) -> Fallible;
 
     /// Returns when the watched word may have changed, or fails once the enclave has ended.
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError>;
+    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible;
 
     /// Wakes one thread that sleeps on `word`.
     fn wake(&self, word: &Word);
 
     /// Ends the enclave, and returns the error that its calls get from now on.
-    fn end(&self, cause: Ending) -> CallError;
+    fn end(&self, cause: Ending) -> Box<CallError>;
 }

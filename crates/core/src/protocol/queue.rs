@@ -3,22 +3,14 @@
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::layout::{Post, QueueHead, Slot, WINDOW_WORDS};
-use super::link::GREEDY_POLLS;
-use super::{bell, Header, Kind, Link, Mode, Role, Side};
-use crate::boundary::{clamp, prepare_to_read, prepare_to_write, Word};
+use super::{bell, window, Flag, Header, Kind, Link, Role, Side, Watch};
+use crate::boundary::{clamp, prepare_to_read, Word};
 use crate::sync::{pause, AtomicU64};
 
 /// Slots that a worker looks at in one poll, besides the one that it last served.
 const SWEEP: usize = 8;
-
-/// Which calls a thread takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    /// A worker's: switchless ones.
-    Offers,
-    /// A relief thread's: ordinary ones too.
-    All,
-}
+/// Polls that a worker gives to one slot alone, when that has had two calls in a row.
+const LINGER: u32 = if cfg!(loom) { 1 } else { 16 };
 
 /// The slots of one direction.
 pub struct Queue<'a> {
@@ -41,55 +33,45 @@ impl<'a> Queue<'a> {
         self.slots
     }
 
-    /// One end of slot `index`, where `last` is the latest header.
+    /// The window of slot `index`.
     #[inline(always)]
-    pub fn link(&self, index: usize, role: Role, last: Header) -> Link<'a> {
-        Link::new(
-            self.head,
-            &self.slots[index],
-            &self.windows[index * WINDOW_WORDS..][..WINDOW_WORDS],
-            index,
-            role,
-            last,
-        )
+    pub(super) fn window(&self, index: usize) -> &'a [Word] {
+        &self.windows[index * WINDOW_WORDS..][..WINDOW_WORDS]
     }
 
     /// The callee's end of a call that its caller has carried over. `index` comes from the caller.
-    pub fn carried(&self, index: usize) -> Option<Link<'a>> {
+    pub fn carried(&self, index: usize) -> Option<Link<'_>> {
         self.slots.get(index)?;
         let index = clamp(index, self.slots.len() - 1);
         let header = Header(self.slots[index].header.load(Acquire));
-        let link = self.link(index, Role::Callee, header);
-        link.mode.set(Mode { direct: true, ..link.mode.get() });
+        let link = Link::new(self, index, Role::Callee, header);
+        link.set(Flag::Direct, true);
         matches!(header.kind(), Kind::Offer | Kind::Call).then_some(link)
     }
 
-    /// Takes the call in slot `index`, if there is one and no other thread gets it first.
+    /// Takes the call in slot `index`, if there is one and no other thread gets it first. Returns both.
     #[inline(always)]
-    pub fn claim(&self, index: usize, claim: Claim, thread: usize) -> Option<Link<'a>> {
+    fn take(&self, index: usize, wanted: impl Fn(Kind) -> bool) -> Option<(usize, Header)> {
         let slot = &self.slots[index];
-        let wanted = |header: Header| match header.kind() {
-            Kind::Offer => true,
-            Kind::Handoff => claim == Claim::All,
-            _ => false,
-        };
-        if !wanted(Header(slot.header.load(Relaxed))) {
+        if !wanted(Header(slot.header.load(Relaxed)).kind()) {
             return None;
         }
         // The ticket comes first. If it then advances from this value, the header read after it is still open.
-        // Acquire pairs with the Release of the last claim or withdrawal, and with the one in `Link::start`.
+        // Acquire pairs with the Release of the last claim or withdrawal, and with the one in `Link::announce`.
         let ticket = slot.claim.ticket.load(Acquire);
         let header = Header(slot.header.load(Acquire));
+        window::prefetch(self, index, header.size(), prepare_to_read);
         let next = ticket.wrapping_add(1);
-        if !wanted(header) || !header.is_tagged(next) {
-            return None;
-        }
-        let link = self.link(index, Role::Callee, header);
-        link.prefetch(header.size(), prepare_to_read);
-        slot.claim.ticket.compare_exchange(ticket, next, AcqRel, Relaxed).ok()?;
-        slot.claim.thread.store(thread as u64, Relaxed);
-        link.mode.set(Mode { by_worker: claim == Claim::Offers, ..link.mode.get() });
-        Some(link)
+        let is_open = wanted(header.kind()) && header.is_tagged(next);
+        (is_open && slot.claim.ticket.compare_exchange(ticket, next, AcqRel, Relaxed).is_ok())
+            .then_some((index, header))
+    }
+
+    /// The callee's end of a call that `thread` has taken.
+    #[inline(always)]
+    fn claimed(&self, (index, header): (usize, Header), thread: usize) -> Link<'_> {
+        self.slots[index].claim.thread.store(thread as u64, Relaxed);
+        Link::new(self, index, Role::Callee, header)
     }
 
     /// The post of thread number `thread`, which comes from the host.
@@ -106,18 +88,19 @@ impl<'a> Queue<'a> {
     }
 
     /// A relief thread's turn: serves waiting calls until there are none, or `serve` returns false.
-    pub fn relieve(&self, side: &impl Side, thread: usize, mut serve: impl FnMut(&Link<'a>) -> bool) {
+    pub fn relieve(&self, side: &impl Side, thread: usize, mut serve: impl FnMut(&Link<'_>) -> bool) {
+        let is_posted = |kind| matches!(kind, Kind::Offer | Kind::Handoff);
         loop {
             let (reach, first) = (self.reach(), self.next_relieved.load(Relaxed) as usize);
             let mut order = (first.min(reach)..reach).chain(0..first.min(reach));
-            let Some(link) = order.find_map(|index| self.claim(index, Claim::All, thread)) else { return };
+            let Some(call) = order.find_map(|index| self.take(index, is_posted)) else { return };
+            let link = self.claimed(call, thread);
             if reach > 1 {
                 self.next_relieved.store(link.index as u64 + 1, Relaxed);
                 // The caller of an offer may not have asked for relief, so this thread can be another call's.
                 let is_unclaimed = |slot: &Slot| {
                     let header = Header(slot.header.load(Relaxed));
-                    matches!(header.kind(), Kind::Offer | Kind::Handoff)
-                        && header.is_tagged(slot.claim.ticket.load(Relaxed).wrapping_add(1))
+                    is_posted(header.kind()) && header.is_tagged(slot.claim.ticket.load(Relaxed).wrapping_add(1))
                 };
                 if link.last().kind() == Kind::Offer && self.slots[..reach].iter().any(is_unclaimed) {
                     bell::announce(side, &self.head.relief);
@@ -137,27 +120,21 @@ impl<'a> Queue<'a> {
     /// A worker's turn: polls for calls until `idle`, which hears how many polls in a row found none, or `serve`
     /// returns false.
     #[inline]
-    pub fn work(&self, thread: usize, mut serve: impl FnMut(&Link<'a>) -> bool, mut idle: impl FnMut(u32) -> bool) {
-        let state = &self.post(thread).state;
-        let (mut latest, mut cursor, mut misses, mut was_short) = (0, 0, 0u32, false);
+    pub fn work(&self, thread: usize, mut serve: impl FnMut(&Link<'_>) -> bool, mut idle: impl FnMut(u32) -> bool) {
+        let (state, is_offer) = (&self.post(thread).state, |kind| kind == Kind::Offer);
+        let (mut latest, mut cursor, mut misses, mut expected) = (0, 0, 0u32, None::<(Watch<'_>, u32)>);
         self.head.polling.fetch_add(1, Relaxed);
         state.store(Post::SPINNING, Relaxed);
         while self.head.make_room.load(Relaxed) == 0 {
-            // See `Link::poll`. Other slots can be served meanwhile.
-            let hush = if was_short { self.head.hush() } else { 0 };
-            let is_hushed = misses < hush;
-            if hush > 0 && !is_hushed && misses < GREEDY_POLLS {
-                prepare_to_write(&self.slots[latest].header);
-            }
-            let (reach, mut found) = (self.reach(), None);
-            for _ in 0..SWEEP.min(reach - 1) {
+            let reach = self.reach();
+            let elsewhere = (0..SWEEP.min(reach - 1)).find_map(|_| {
                 cursor = if cursor + 1 < reach { cursor + 1 } else { 0 };
-                found = (cursor != latest).then(|| self.claim(cursor, Claim::Offers, thread)).flatten();
-                if found.is_some() {
-                    break;
-                }
+                (cursor != latest).then(|| self.take(cursor, is_offer))?
+            });
+            if let (None, Some((watch, hush))) = (elsewhere, expected.take()) {
+                watch.poll(hush, LINGER);
             }
-            let Some(link) = found.or_else(|| (!is_hushed).then(|| self.claim(latest, Claim::Offers, thread))?) else {
+            let Some(call) = elsewhere.or_else(|| self.take(latest, is_offer)) else {
                 misses = misses.saturating_add(1);
                 if !idle(misses) {
                     break;
@@ -165,12 +142,14 @@ impl<'a> Queue<'a> {
                 pause();
                 continue;
             };
-            (latest, misses) = (link.index, 0);
+            let link = self.claimed(call, thread);
+            link.set(Flag::ByWorker, true);
             state.store(Post::BUSY, Relaxed);
             if !serve(&link) {
                 break;
             }
-            was_short = !link.windowed.get();
+            expected = (link.index == latest).then(|| (link.watch(), link.hush()));
+            (latest, misses) = (link.index, 0);
             state.store(Post::SPINNING, Relaxed);
         }
         self.head.polling.fetch_sub(1, Relaxed);

@@ -2,9 +2,9 @@
 
 mod graph;
 mod ocall;
+mod program;
 mod runtime;
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -12,13 +12,14 @@ use crossbeam_utils::CachePadded;
 use spin::RwLock;
 
 pub use ocall::Host;
+pub use program::Blueprint;
+use program::{Program, Service};
 pub(crate) use runtime::Runtime;
-use runtime::{Program, Service, Session};
+use runtime::Session;
 
 use crate::boundary::Region;
-use crate::error::{CallError, Ending, Violation};
+use crate::error::{Ending, Violation};
 use crate::frame::{self, Activity};
-use crate::interface::{Call, Ecalls, Ocalls, Serves};
 use crate::protocol::layout::{Direction, Phase, VERSION};
 use crate::protocol::{self, bell, Link, Side};
 use crate::tasks::Urgency;
@@ -65,33 +66,6 @@ pub mod exit {
 
 /// Makes the one real OCALL.
 pub type Exit = fn(operation: u64, word: *const u64);
-
-/// An interface and the function that makes its implementation.
-pub struct Blueprint {
-    name: &'static str,
-    fingerprint: fn() -> u64,
-    construct: Box<dyn Fn(Host) -> Box<dyn Service> + Send + Sync>,
-}
-
-impl Blueprint {
-    /// Serves the interface `I` with what `construct` returns.
-    pub fn new<I, T>(construct: fn(I::Ocalls) -> T) -> Self
-    where
-        I: Ecalls + Serves<T>,
-        T: Send + Sync + 'static,
-    {
-        struct Bound<I, T>(T, core::marker::PhantomData<fn(I)>);
-        impl<I: Serves<T>, T: Send + Sync> Service for Bound<I, T> {
-            fn dispatch(&self, call: Call<'_>) -> Result<(), CallError> {
-                I::dispatch(&self.0, call.masked::<I>())
-            }
-        }
-        let construct = Box::new(move |host| -> Box<dyn Service> {
-            Box::new(Bound::<I, T>(construct(Ocalls::new(host)), core::marker::PhantomData))
-        });
-        Self { name: I::NAME, fingerprint: I::fingerprint, construct }
-    }
-}
 
 const SHARDS: usize = 16;
 

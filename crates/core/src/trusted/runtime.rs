@@ -5,82 +5,32 @@ use alloc::sync::{Arc, Weak};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use spin::Once;
+use crossbeam_utils::CachePadded;
+use spin::mutex::SpinMutex;
 
-use super::{exit, graph, reserved, Blueprint, Exit, Host};
-use crate::boundary::{self, Region, Spares, Word};
-use crate::error::{CallError, Ending, Failure, Violation};
+use super::{exit, graph, reserved, Exit, Program};
+use crate::boundary::{self, Region, Word};
+use crate::error::{CallError, Ending, Fallible, Violation};
 use crate::frame::{self, Activity};
 use crate::interface::{no_such_method, Call};
 use crate::protocol::layout::{Direction, Phase, MAX_WORKERS, MESSAGE_LIMITS};
-use crate::protocol::{self, bell, Kind, Leases, Link, Side, Watch};
+use crate::protocol::{self, bell, Flag, Kind, Leases, Link, Side, Watch};
 use crate::tasks::{Scheduler, Threads, Urgency};
-use crate::wire::{self, Message};
+use crate::wire::Message;
 
 /// The most polls that the host can ask for: some tens of milliseconds.
 const MOST_RETRIES: usize = 1 << 20;
-
-pub trait Service: Send + Sync {
-    fn dispatch(&self, call: Call<'_>) -> Result<(), CallError>;
-}
-
-/// The user's code and state.
-pub struct Program {
-    blueprint: Blueprint,
-    greeted: AtomicBool,
-    service: Once<Box<dyn Service>>,
-}
-
-impl Program {
-    pub fn new(blueprint: Blueprint) -> Self {
-        Self { blueprint, greeted: AtomicBool::new(false), service: Once::new() }
-    }
-
-    /// Runs one of the trait's methods.
-    #[inline(always)]
-    pub fn dispatch(&self, call: Call<'_>) -> Result<(), CallError> {
-        self.service.get().ok_or_else(no_such_method)?.dispatch(call).map_err(without_secrets)
-    }
-
-    /// Until this has matched, no method runs.
-    #[cold]
-    fn greet(&self, runtime: &Runtime, call: Call<'_>) -> Result<(), CallError> {
-        let expected: u64 = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
-        let fingerprint = (self.blueprint.fingerprint)();
-        if fingerprint == expected {
-            if self.greeted.swap(true, Relaxed) {
-                return Err(no_such_method());
-            }
-            let service = (self.blueprint.construct)(Host::of(runtime.shared()));
-            self.service.call_once(|| service);
-        }
-        let mut reply = Message::new(call.limit);
-        reply.put_copy(&(self.blueprint.name, fingerprint));
-        (call.reply)(&reply)
-    }
-}
-
-/// A `Serialize` impl that refuses a result may quote it, as a panic may.
-#[cold]
-fn without_secrets(error: CallError) -> CallError {
-    match error {
-        CallError::Failed { reason: Failure::Rejected(_), may_have_run: true } if !cfg!(debug_assertions) => {
-            Failure::Rejected("a debug build shows the reason".into()).after_starting()
-        }
-        other => other,
-    }
-}
 
 pub struct Runtime {
     region: Region,
     exit: Exit,
     message_limit: usize,
-    spares: Spares,
     poisoned: AtomicBool,
     program: Weak<Program>,
     this: Weak<Self>,
     pub ocall_leases: Leases,
     pub scheduler: Scheduler,
+    pub(super) graph_buffers: CachePadded<SpinMutex<graph::Buffers>>,
 }
 
 impl Runtime {
@@ -92,8 +42,8 @@ impl Runtime {
             message_limit: (message_limit as usize).clamp(*MESSAGE_LIMITS.start(), *MESSAGE_LIMITS.end()),
             scheduler: Scheduler::new(task_limit as usize),
             ocall_leases: Leases::new(region.queue(Direction::Ocall)),
-            spares: Spares::default(),
             poisoned: AtomicBool::new(false),
+            graph_buffers: Default::default(),
             this: this.clone(),
             region,
             exit,
@@ -119,7 +69,7 @@ impl Runtime {
         (self.exit)(operation, (word as *const Word).cast());
     }
 
-    fn sleep(&self, word: &Word, value: u64) -> Result<(), CallError> {
+    fn sleep(&self, word: &Word, value: u64) -> Fallible {
         self.check().map(|()| self.leave(exit::SLEEP | value << 32, word))
     }
 
@@ -141,40 +91,35 @@ impl Side for Runtime {
         self.message_limit
     }
 
-    #[inline]
-    fn spares(&self) -> &Spares {
-        &self.spares
-    }
-
     #[inline(always)]
-    fn check(&self) -> Result<(), CallError> {
+    fn check(&self) -> Fallible {
         if self.is_poisoned() || self.region.control().reached(Phase::Ended) {
             return Err(Ending::ShutDown.after_starting());
         }
         Ok(())
     }
 
-    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Fallible {
         Session { runtime: self, program: self.program.upgrade().as_ref() }.dispatch(link, call)
     }
 
-    #[inline]
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
+    #[inline(always)]
+    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
         self.check()?;
-        if link.mode.get().direct {
+        if link.is(Flag::Direct) {
             self.leave(exit::YIELD, link.bell());
             return Ok(());
         }
         if self.scheduler.has_ready() && self.is_helping() {
             // The slot is in mid-call, so the task's own OCALLs have to go elsewhere.
-            let mode = link.mode.replace(protocol::Mode { detached: true, ..link.mode.get() });
+            let was_detached = link.set(Flag::Detached, true);
             let has_run = self.scheduler.run_task(self);
-            link.mode.set(mode);
+            link.set(Flag::Detached, was_detached);
             if has_run {
                 return Ok(());
             }
         }
-        if link.eager.get() && link.poll(watch, self.retries(&self.region.control().settings.reply_retries)) {
+        if link.is(Flag::Eager) && link.poll(watch, self.retries(&self.region.control().settings.reply_retries)) {
             return Ok(());
         }
         bell::sleep_until(link.bell(), watch, |word, value| self.sleep(word, value))
@@ -185,7 +130,7 @@ impl Side for Runtime {
     }
 
     #[cold]
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         if !self.poisoned.swap(true, SeqCst) {
             let control = self.region.control();
             control.write_epitaph(&cause);
@@ -240,9 +185,9 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// Serves the call that the host has nested in this thread's OCALL.
-    pub fn resume(&self, link: &Link<'_>) -> Result<(), CallError> {
+    pub fn resume(&self, link: &Link<'_>) -> Fallible {
         match link.accept(self)? {
-            Some(header) if header.kind() == Kind::Call && link.mode.get().direct => protocol::serve(self, link),
+            Some(header) if header.kind() == Kind::Call && link.is(Flag::Direct) => protocol::serve(self, link),
             _ => Err(self.end(Ending::Protocol(Violation::UnexpectedKind))),
         }
     }
@@ -259,29 +204,24 @@ impl Side for Session<'_> {
         self.runtime.message_limit()
     }
 
-    #[inline]
-    fn spares(&self) -> &Spares {
-        self.runtime.spares()
-    }
-
     #[inline(always)]
-    fn check(&self) -> Result<(), CallError> {
+    fn check(&self) -> Fallible {
         self.runtime.check()
     }
 
     #[inline(always)]
-    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Fallible {
         let program = self.program.filter(|_| !self.runtime.is_poisoned()).ok_or_else(no_such_method)?;
         match call.method {
             reserved::HELLO => program.greet(self.runtime, call),
             reserved::PING => (call.reply)(&Message::new(0)),
             reserved::GRAPH => graph::run(self.runtime, program, call),
-            _ => program.dispatch(call),
+            _ => program.service()?.dispatch(call),
         }
     }
 
     #[inline]
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
+    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
         self.runtime.wait(link, watch)
     }
 
@@ -289,7 +229,7 @@ impl Side for Session<'_> {
         self.runtime.wake(word);
     }
 
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         self.runtime.end(cause)
     }
 }

@@ -246,6 +246,17 @@ impl<'de> de::MapAccess<'de> for Entry<'_> {
         de::SeqAccess::next_element_seed(&mut self.0, seed)
     }
 
+    /// Maps ask for whole entries, which lets this reach the value without making a key up.
+    fn next_entry_seed<K, V>(&mut self, key: K, value: V) -> Result<Option<(K::Value, V::Value)>, Stop>
+    where
+        K: DeserializeSeed<'de>,
+        V: DeserializeSeed<'de>,
+    {
+        let tracer = self.0.take()?;
+        if self.0.index == 0 { key.deserialize(tracer).map(drop) } else { value.deserialize(tracer).map(drop) }
+            .and(Err(Stop))
+    }
+
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Stop> {
         seed.deserialize(self.0.take()?)
     }
@@ -270,3 +281,6 @@ impl<'de> de::VariantAccess<'de> for Tracer<'_> {
         self.deserialize_struct("struct variant", fields, visitor)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,13 +1,12 @@
 //! A message on its way out: encoded bytes, with large flat values borrowed instead of copied.
 
-use alloc::vec::Vec;
-
 use serde::Serialize;
 
 use super::encode::Encoder;
-use super::{bulk, WireError, OK_TAG};
-use crate::boundary::{self, Outbox, Word};
+use super::{bulk, WireError};
+use crate::boundary::{self, Outbox, Spare, Word};
 use crate::error::Failure;
+use crate::rare::Rare;
 
 const NEAR_BYTES: usize = Outbox::CAPACITY;
 const MOST_LOANS: usize = 4;
@@ -19,13 +18,19 @@ const SHORTEST_LOAN: usize = 96;
 pub struct Message<'a> {
     /// The copied bytes while they fit.
     near: Outbox,
-    /// The copied bytes once they do not.
-    far: Vec<u8>,
     copied: usize,
+    limit: usize,
+    long: Rare<Long<'a>>,
+}
+
+/// What only a long or a failed message has.
+#[derive(Default)]
+struct Long<'a> {
+    /// The copied bytes once they do not fit in place.
+    far: Spare,
     /// Each borrowed slice, after that many copied bytes.
     loans: [Option<(&'a [u8], usize)>; MOST_LOANS],
     lent: usize,
-    limit: usize,
     problem: Option<WireError>,
 }
 
@@ -33,8 +38,7 @@ impl<'a> Message<'a> {
     /// An empty message that may grow to `limit` bytes, or to what it holds in place if that is more.
     #[inline(always)]
     pub fn new(limit: usize) -> Self {
-        let loans = [None; MOST_LOANS];
-        Self { near: Outbox::default(), far: Vec::new(), copied: 0, loans, lent: 0, limit, problem: None }
+        Self { near: Outbox::default(), copied: 0, limit, long: Rare::default() }
     }
 
     /// A message of bytes that are already encoded.
@@ -75,12 +79,10 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub fn write(&mut self, bytes: &[u8]) {
         let end = self.copied + bytes.len();
-        if end <= NEAR_BYTES {
-            self.near.push(bytes);
-        } else if self.far.capacity() - self.far.len() >= bytes.len() {
-            self.far.extend_from_slice(bytes);
-        } else {
-            self.grow_and_write(bytes);
+        match &mut *self.long {
+            _ if end <= NEAR_BYTES => self.near.push(bytes),
+            Some(Long { far, .. }) if far.capacity() - far.len() >= bytes.len() => far.extend_from_slice(bytes),
+            _ => self.grow_and_write(bytes),
         }
         self.copied = end;
     }
@@ -88,27 +90,40 @@ impl<'a> Message<'a> {
     #[cold]
     fn grow_and_write(&mut self, bytes: &[u8]) {
         let size = self.len() + bytes.len();
-        if size > self.limit || self.problem.is_some() {
-            return self.far = Vec::new();
+        let Long { far, problem, .. } = self.long.get_or_insert_with(Long::default);
+        if size > self.limit || problem.is_some() {
+            return *far = Spare::default();
         }
         let near = if self.copied <= NEAR_BYTES { self.near.bytes() } else { &[] };
-        let more = (near.len() + bytes.len() + 1024).max(self.far.len().min(self.limit - size));
-        if boundary::reserve(&mut self.far, more).is_err() {
-            return self.fail(Failure::NoMemory { size: size as u64 }.into());
+        let more = near.len() + bytes.len();
+        if far.grow(more, (more + 1024).max(far.len().min(self.limit - size))).is_err() {
+            return (*far, *problem) = (Spare::default(), Some(Failure::NoMemory { size: size as u64 }.into()));
         }
-        self.far.extend_from_slice(near);
-        self.far.extend_from_slice(bytes);
+        far.extend_from_slice(near);
+        far.extend_from_slice(bytes);
     }
 
     /// Appends bytes as they are, by reference if that pays.
-    #[inline]
+    #[inline(always)]
     pub fn lend(&mut self, bytes: &'a [u8]) {
-        match self.loans.iter_mut().find(|loan| loan.is_none()) {
-            Some(free) if bytes.len() >= SHORTEST_LOAN => {
-                *free = Some((bytes, self.copied));
-                self.lent += bytes.len();
+        if bytes.len() >= SHORTEST_LOAN {
+            let Long { loans, lent, .. } = self.long.get_or_insert_with(Long::default);
+            if let Some(free) = loans.iter_mut().find(|loan| loan.is_none()) {
+                return (*free, *lent) = (Some((bytes, self.copied)), *lent + bytes.len());
             }
-            _ => self.write(bytes),
+        }
+        self.write(bytes);
+    }
+
+    /// Overwrites bytes that were written at `position`.
+    #[inline(always)]
+    pub fn patch(&mut self, position: usize, bytes: &[u8]) {
+        let copied = match &mut *self.long {
+            Some(long) if self.copied > NEAR_BYTES => &mut long.far,
+            _ => self.near.bytes_mut(),
+        };
+        if let Some(target) = copied.get_mut(position..position + bytes.len()) {
+            target.copy_from_slice(bytes);
         }
     }
 
@@ -118,25 +133,16 @@ impl<'a> Message<'a> {
         self.copied
     }
 
-    /// Overwrites bytes that were written at `position`.
-    #[inline(always)]
-    pub fn patch(&mut self, position: usize, bytes: &[u8]) {
-        let copied = if self.copied <= NEAR_BYTES { self.near.bytes_mut() } else { &mut self.far[..] };
-        if let Some(target) = copied.get_mut(position..position + bytes.len()) {
-            target.copy_from_slice(bytes);
-        }
-    }
-
     /// Makes [`Message::check`] fail.
     #[cold]
     pub fn fail(&mut self, problem: WireError) {
-        self.problem.get_or_insert(problem);
+        self.long.get_or_insert_with(Long::default).problem.get_or_insert(problem);
     }
 
     /// Bytes in all.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.copied + self.lent
+        self.copied + self.long.as_ref().map_or(0, |long| long.lent)
     }
 
     /// Whether there are no bytes.
@@ -147,144 +153,63 @@ impl<'a> Message<'a> {
     /// Says whether the message is whole and within its limit. Only then may it be read.
     #[inline(always)]
     pub fn check(&self) -> Result<(), Failure> {
-        if self.problem.is_none() && (self.len() <= NEAR_BYTES || self.len() <= self.limit) {
-            return Ok(());
+        match &*self.long {
+            Some(long) if long.problem.is_some() || self.len() > self.limit.max(NEAR_BYTES) => Err(self.failure(long)),
+            _ => Ok(()),
         }
-        Err(self.failure())
     }
 
     #[cold]
-    fn failure(&self) -> Failure {
+    fn failure(&self, long: &Long<'_>) -> Failure {
         let too_large = Failure::TooLarge { size: self.len() as u64, limit: self.limit as u64 };
-        self.problem.as_ref().map_or(too_large, |problem| (*problem.0).clone())
+        long.problem.as_ref().map_or(too_large, |problem| (*problem.0).clone())
+    }
+
+    /// Copies out all of a message that fits in `target`, and so is held in place.
+    #[inline(always)]
+    pub fn copy_short_to<const WORDS: usize>(&self, target: &[Word; WORDS]) {
+        debug_assert!(self.len() <= 8 * WORDS && 8 * WORDS < SHORTEST_LOAN);
+        self.near.copy_to(target);
     }
 
     /// Copies out bytes `start..end`, where `start` is a multiple of 8 and `end` is one or is the length.
-    #[inline(always)]
+    #[inline]
     pub fn copy_to(&self, target: &[Word], start: usize, end: usize) {
-        match self.short().filter(|_| start == 0 && end == self.copied) {
-            Some(words) => boundary::write_words(target, words),
-            None => self.copy_parts_to(target, start, end),
-        }
-    }
-
-    #[inline(never)]
-    fn copy_parts_to(&self, target: &[Word], start: usize, end: usize) {
-        boundary::write_parts(target, self.parts(start, end));
-    }
-
-    /// The whole message, padded to words, if it is held in place.
-    #[inline(always)]
-    fn short(&self) -> Option<&[u8]> {
-        (self.lent == 0 && self.copied <= NEAR_BYTES).then(|| self.near.padded())
+        let mut writer = boundary::Writer::new(target);
+        self.for_each_part(start, end, |part| writer.write(part));
+        writer.finish();
     }
 
     /// Appends the bytes from `start` on to `target`.
     #[inline(always)]
-    pub fn append_to(&self, target: &mut Vec<u8>, start: usize) -> Result<(), Failure> {
-        match self.lent {
-            0 => append(target, &self.copied_bytes()[start..]),
-            _ => self.append_parts_to(target, start),
+    pub fn append_to(&self, target: &mut Spare, start: usize) -> Result<(), Failure> {
+        match *self.long {
+            None => target.append(&self.near.bytes()[start..]),
+            Some(_) => self.append_parts_to(target, start),
         }
     }
 
     #[inline(never)]
-    fn append_parts_to(&self, target: &mut Vec<u8>, start: usize) -> Result<(), Failure> {
-        target.try_reserve(self.len() - start).map_err(|_| Failure::NoMemory { size: self.len() as u64 })?;
-        self.parts(start, self.len()).for_each(|part| target.extend_from_slice(part));
+    fn append_parts_to(&self, target: &mut Spare, start: usize) -> Result<(), Failure> {
+        target.reserve(self.len() - start)?;
+        self.for_each_part(start, self.len(), |part| target.extend_from_slice(part));
         Ok(())
     }
 
-    #[inline(always)]
-    fn copied_bytes(&self) -> &[u8] {
-        if self.copied <= NEAR_BYTES {
-            self.near.bytes()
-        } else {
-            &self.far
-        }
-    }
-
-    /// Bytes `start..end` as runs: copied, lent, copied and so on.
+    /// Shows `visit` bytes `start..end` as runs: copied, lent, copied and so on.
     #[inline]
-    fn parts(&self, start: usize, end: usize) -> impl Iterator<Item = &[u8]> {
-        let copied = self.copied_bytes();
-        let (mut run, mut taken, mut offset) = (0, 0, 0);
-        core::iter::from_fn(move || {
-            (offset < end).then(|| {
-                let loan = self.loans.get(run / 2).copied().flatten();
-                let part = match loan {
-                    Some((lent, _)) if run % 2 == 1 => lent,
-                    _ => {
-                        let until = loan.map_or(copied.len(), |(_, after)| after);
-                        &copied[core::mem::replace(&mut taken, until)..until]
-                    }
-                };
-                let within = |position: usize| position.saturating_sub(offset).min(part.len());
-                let wanted = &part[within(start)..within(end)];
-                (run, offset) = (run + 1, offset + part.len());
-                wanted
-            })
-        })
-    }
-}
-
-/// Appends to a vector whose size the other side decides. A scalar or two is copied without a call.
-#[inline(always)]
-pub fn append(target: &mut Vec<u8>, bytes: &[u8]) -> Result<(), Failure> {
-    #[cold]
-    fn grow(target: &mut Vec<u8>, more: usize) -> Result<(), Failure> {
-        target.try_reserve(more).map_err(|_| Failure::NoMemory { size: (target.len() + more) as u64 })
-    }
-    if target.capacity() - target.len() < bytes.len() {
-        grow(target, bytes.len())?;
-    }
-    match bytes.len() {
-        8 => target.extend_from_slice(&bytes[..8]),
-        16 => target.extend_from_slice(&bytes[..16]),
-        _ => target.extend_from_slice(bytes),
-    }
-    Ok(())
-}
-
-/// Appends an argument or a result. Inherent methods win over [`PutAny`], so generated code borrows the content
-/// of a `Result` or an `Option` too, whatever alias names the type.
-pub struct Put<'a, T: ?Sized>(pub &'a T);
-
-impl<'a, T: Serialize, E: Serialize> Put<'a, Result<T, E>> {
-    /// Appends the value.
-    #[inline(always)]
-    pub fn put(self, message: &mut Message<'a>) {
-        let Ok(value) = self.0 else { return message.put_copy(self.0) };
-        message.write(OK_TAG);
-        message.put(value);
-    }
-}
-
-impl<'a, T: Serialize> Put<'a, Option<T>> {
-    /// Appends the value.
-    #[inline(always)]
-    pub fn put(self, message: &mut Message<'a>) {
-        message.put_copy(&self.0.is_some());
-        if let Some(value) = self.0 {
-            message.put(value);
+    fn for_each_part(&self, start: usize, end: usize, mut visit: impl FnMut(&[u8])) {
+        let far = self.long.as_ref().filter(|_| self.copied > NEAR_BYTES);
+        let (copied, mut taken, mut offset) = (far.map_or(self.near.bytes(), |long| &long.far), 0, 0);
+        let mut clip = |part: &[u8]| {
+            let wanted = part.get(start.saturating_sub(offset)..end.saturating_sub(offset).min(part.len()));
+            offset += part.len();
+            wanted.into_iter().filter(|wanted| !wanted.is_empty()).for_each(&mut visit);
+        };
+        for (lent, after) in self.long.iter().flat_map(|long| long.loans.iter().map_while(|loan| *loan)) {
+            clip(&copied[core::mem::replace(&mut taken, after)..after]);
+            clip(lent);
         }
-    }
-}
-
-/// [`Put`] for all other types.
-pub trait PutAny<'a, T: ?Sized> {
-    /// Appends the value.
-    fn put(self, message: &mut Message<'a>)
-    where
-        T: Serialize;
-}
-
-impl<'a, T: ?Sized> PutAny<'a, T> for Put<'a, T> {
-    #[inline(always)]
-    fn put(self, message: &mut Message<'a>)
-    where
-        T: Serialize,
-    {
-        message.put(self.0);
+        clip(&copied[taken..]);
     }
 }

@@ -1,10 +1,13 @@
 //! Values as bytes: a serde format with fixed-width numbers. `docs/protocol.md` specifies it.
 
+mod access;
 mod bulk;
 mod decode;
 mod encode;
 mod fingerprint;
 mod message;
+mod put;
+mod reader;
 mod sample;
 #[cfg(test)]
 mod tests;
@@ -14,9 +17,10 @@ use alloc::format;
 use alloc::string::{String, ToString};
 use core::fmt::{self, Display};
 
-pub use decode::{decode, Reader};
 pub use fingerprint::Fingerprint;
-pub use message::{append, Message, Put, PutAny};
+pub use message::Message;
+pub use put::{Put, PutAny};
+pub use reader::{decode, Reader};
 
 use crate::error::Failure;
 

@@ -1,4 +1,4 @@
-//! The wire format against values, hostile bytes and changed types.
+//! The wire format against values and hostile bytes.
 
 use alloc::borrow::ToOwned;
 use alloc::boxed::Box;
@@ -14,15 +14,15 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{decode, Fingerprint, Message, Put, DEPTH_LIMIT};
-use crate::boundary::Word;
+use super::{decode, Message, Put, DEPTH_LIMIT};
+use crate::boundary::{Spare, Word};
 use crate::error::Failure;
 
 const LIMIT: usize = 1 << 20;
 
 fn bytes_of(message: &Message<'_>) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    message.check().and_then(|()| message.append_to(&mut bytes, 0)).map(|()| bytes)
+    let mut bytes = Spare::default();
+    message.check().and_then(|()| message.append_to(&mut bytes, 0)).map(|()| bytes.to_vec())
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>, Failure> {
@@ -157,7 +157,8 @@ fn a_type_that_checks_its_elements_still_sees_them() {
 #[test]
 fn a_message_over_its_limit_names_its_size() {
     for size in [511, 600, 5000] {
-        let (mut message, words) = (Message::new(1024), vec![Some(7u8); size]);
+        let words = vec![Some(7u8); size];
+        let mut message = Message::new(1024);
         message.put(&words);
         assert_eq!(message.check(), Err(Failure::TooLarge { size: 4 + 2 * size as u64, limit: 1024 }));
     }
@@ -176,6 +177,18 @@ fn huge_claimed_lengths_are_refused_before_anything_is_allocated() {
 fn short_elements_cannot_grow_past_the_limit() {
     let bytes = encode(&vec![None::<u8>; 100_000]).unwrap();
     assert!(matches!(decode::<Vec<Option<[u64; 32]>>>(&bytes, LIMIT), Err(Failure::TooLarge { .. })));
+}
+
+#[test]
+fn a_large_value_is_charged_once_whether_or_not_it_is_in_a_box() {
+    type Large = Option<[u64; 32]>;
+    for (count, fits) in [(LIMIT / 300, true), (LIMIT / 250, false)] {
+        let bytes = encode(&vec![None::<u8>; count]).unwrap();
+        assert_eq!(decode::<Vec<Large>>(&bytes, LIMIT).is_ok(), fits);
+        assert_eq!(decode::<Vec<Box<Large>>>(&bytes, LIMIT).is_ok(), fits);
+        assert_eq!(decode::<(Large, Vec<(Box<Large>,)>)>(&[&[0], &bytes[..]].concat(), LIMIT).is_ok(), fits);
+    }
+    assert_eq!(decode::<Large>(&[0], 0), Ok(None));
 }
 
 #[test]
@@ -231,150 +244,4 @@ fn skipped_and_aliased_parts_do_not_shift_the_others() {
         },
     }
     assert_eq!(round_trip(&Shape::Shown { cache: 1, new: 2 }), Ok(Shape::Shown { cache: 0, new: 2 }));
-}
-
-/// The fingerprint of a type, where the items define what it names.
-macro_rules! print {
-    ($shape:ty $(, $definition:item)*) => {{
-        $(#[derive(Deserialize)] #[allow(dead_code)] $definition)*
-        let mut print = Fingerprint::default();
-        print.shape::<$shape>();
-        print.finish()
-    }};
-}
-
-#[test]
-fn a_fingerprint_depends_on_the_shape_alone() {
-    assert_eq!(
-        print!(
-            A,
-            struct A {
-                next: Vec<A>,
-            }
-        ),
-        print!(
-            A,
-            struct A {
-                next: Vec<A>,
-            }
-        )
-    );
-}
-
-#[test]
-fn every_change_to_a_type_changes_its_fingerprint() {
-    let prints = [
-        print!(u32),
-        print!(i32),
-        print!(Option<u32>),
-        print!([u8; 31]),
-        print!([u8; 32]),
-        print!(BTreeMap<u8, u16>),
-        print!(BTreeMap<u16, u8>),
-        print!(BTreeMap<u8, u32>),
-        print!(
-            A,
-            struct A {
-                a: u8,
-                b: u8,
-            }
-        ),
-        print!(
-            A,
-            struct A {
-                b: u8,
-                a: u8,
-            }
-        ),
-        print!(
-            A,
-            struct A {
-                a: u8,
-                b: i8,
-            }
-        ),
-        print!(
-            A,
-            struct A {
-                a: u8,
-                b: u8,
-                c: (),
-            }
-        ),
-        print!(
-            A,
-            enum A {
-                X,
-                Y,
-            }
-        ),
-        print!(
-            A,
-            enum A {
-                X,
-                Z,
-            }
-        ),
-        print!(
-            A,
-            enum A {
-                X,
-                Y(u8),
-            }
-        ),
-        print!(
-            A,
-            enum A {
-                X,
-                Y(u8, u8),
-            }
-        ),
-        print!(
-            A,
-            enum A {
-                X,
-                Y { a: u8 },
-            }
-        ),
-        print!(
-            Vec<Result<(), A>>,
-            struct A(Option<B>);,
-            struct B {
-                deep: u8,
-            }
-        ),
-        print!(
-            Vec<Result<(), A>>,
-            struct A(Option<B>);,
-            struct B {
-                deep: u16,
-            }
-        ),
-        // The last element is behind one that rejects zero, and behind one that recurses first.
-        print!((core::num::NonZeroU8, u8)),
-        print!((core::num::NonZeroU8, u16)),
-        print!(
-            (A, u8),
-            enum A {
-                Node(B),
-                Leaf,
-            },
-            struct B {
-                left: Box<A>,
-            }
-        ),
-        print!(
-            (A, u16),
-            enum A {
-                Node(B),
-                Leaf,
-            },
-            struct B {
-                left: Box<A>,
-            }
-        ),
-    ];
-    for (index, print) in prints.iter().enumerate() {
-        assert_eq!(prints.iter().position(|other| other == print), Some(index), "two types look alike");
-    }
 }

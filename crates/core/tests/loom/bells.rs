@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::protocol::{bell, Kind, Mode, Side};
+use enclave_calls_core::protocol::{bell, Flag, Kind, Side};
 
 use crate::model::{bytes, check, reversed, spawn, World};
 
@@ -83,7 +83,7 @@ fn take_one_call(world: &World) {
     let mut is_free = true;
     let handle = || {
         world.queue().relieve(world, 0, |link| {
-            link.mode.set(Mode { by_worker: true, ..link.mode.get() });
+            link.set(Flag::ByWorker, true);
             is_free = !world.serve(link);
             false
         });

@@ -1,6 +1,6 @@
 //! A call runs once, whoever races for it.
 
-use enclave_calls_core::protocol::{Claim, Kind};
+use enclave_calls_core::protocol::Kind;
 
 use crate::model::{bytes, check, reversed, spawn, Outcomes, World};
 
@@ -49,14 +49,14 @@ fn two_workers_never_both_run_a_call() {
     FELL_BACK.assert_both();
 }
 
-/// A header carries three bits of its ticket, so the ninth call has the tag of the first.
+/// In the model, a header carries one bit of its ticket, so the third call has the tag of the first.
 #[test]
 fn a_withdrawn_call_never_runs_even_when_its_tag_comes_round() {
     static WITHDRAWN: Outcomes = Outcomes::new();
     check(2, || {
         let (world, mut expected) = (World::new(1), Vec::new());
-        let worker = spawn(&world, |world| world.queue().claim(0, Claim::Offers, 0).map(|link| world.serve(&link)));
-        for call in 1..=9 {
+        let worker = spawn(&world, |world| work(world, 1));
+        for call in 1..=3 {
             // Lengths differ, so that a stale header would show.
             let request = bytes(10 * call, usize::from(call % 7) + 1);
             world.post(0, Kind::Offer, &request, |posted| {

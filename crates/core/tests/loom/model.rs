@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
-use enclave_calls_core::boundary::{Inbox, Region, Spares, Word};
-use enclave_calls_core::error::{CallError, Ending};
+use enclave_calls_core::boundary::{Inbox, Region, Word};
+use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::interface::Call;
 use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::protocol::{self, bell, Exchange, Kind, Leases, Link, Queue, Side, Watch};
@@ -86,7 +86,6 @@ impl Futex {
 /// The caller and the callee. Every method returns its arguments reversed.
 pub struct World {
     region: Region,
-    spares: Spares,
     pub leases: Leases,
     pub futex: Futex,
     /// The arguments of each call that ran. This lock is not loom's, so it orders nothing.
@@ -100,7 +99,7 @@ impl World {
     pub fn new(slots: usize) -> Arc<Self> {
         let region = Region::modelled(slots);
         let leases = Leases::new(region.queue(Direction::Ecall));
-        Arc::new(Self { region, leases, spares: Spares::default(), futex: Futex::default(), ran: Default::default() })
+        Arc::new(Self { region, leases, futex: Futex::default(), ran: Default::default() })
     }
 
     pub fn queue(&self) -> &Queue<'_> {
@@ -140,7 +139,7 @@ impl World {
     }
 
     /// A whole call by the ordinary route.
-    pub fn call(&self, index: usize, bytes: &[u8]) -> Result<Vec<u8>, CallError> {
+    pub fn call(&self, index: usize, bytes: &[u8]) -> Fallible<Vec<u8>> {
         self.post(index, Kind::Handoff, bytes, |posted| posted.call_relief().finish()).expect("the slot is free")
     }
 }
@@ -164,7 +163,7 @@ impl Posted<'_> {
         matches!(flow.expect("the call has not failed"), protocol::Flow::Done)
     }
 
-    pub fn finish(mut self) -> Result<Vec<u8>, CallError> {
+    pub fn finish(mut self) -> Fallible<Vec<u8>> {
         let mut inbox = Inbox::<8>::default();
         self.exchange.finish(self.world, self.link, self.request, &mut inbox).map(|()| inbox.bytes().to_vec())
     }
@@ -188,20 +187,16 @@ impl Side for World {
         LIMIT
     }
 
-    fn spares(&self) -> &Spares {
-        &self.spares
-    }
-
-    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Fallible {
         self.ran.lock().unwrap().push(call.arguments.to_vec());
         (call.reply)(&Message::of(&reversed(call.arguments)))
     }
 
-    fn check(&self) -> Result<(), CallError> {
+    fn check(&self) -> Fallible {
         Ok(())
     }
 
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
+    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
         bell::sleep_until(link.bell(), watch, |word, value| {
             self.futex.sleep(word, value);
             Ok(())
@@ -212,7 +207,7 @@ impl Side for World {
         self.futex.wake(word, 1);
     }
 
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         panic!("an honest peer was taken for a liar: {cause}")
     }
 }

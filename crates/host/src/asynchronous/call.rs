@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use enclave_calls_core::error::{CallError, Failure};
-use enclave_calls_core::protocol::{bell, Exchange, Flow, Lease, Link, Mode, Side, Watch};
+use enclave_calls_core::error::{CallError, Failure, Fallible};
+use enclave_calls_core::protocol::{bell, Exchange, Flag, Flow, Lease, Link, Side, Watch};
 use enclave_calls_core::wire::Message;
 
 use super::handler::IN_HANDLER_OF;
 use super::SmallInbox;
-use crate::calls::{timed_out, Pickup, Trip};
+use crate::calls::{timed_out, Pickup, Plan, Trip};
 use crate::shared::Shared;
 use crate::Enclave;
 
@@ -40,7 +40,7 @@ pub fn call<'a, I>(
     method: u16,
     request: &'a Message<'a>,
     inbox: &'a mut SmallInbox,
-) -> impl Future<Output = Result<(), CallError>> + Send + 'a {
+) -> impl Future<Output = Fallible> + Send + 'a {
     let call = async move {
         request.check().map_err(Failure::before_running)?;
         let (shared, deadline) = (enclave.shared()?, enclave.options.deadline());
@@ -54,22 +54,18 @@ pub fn call<'a, I>(
             None if enclave.options.refuse_when_busy => return Err(Failure::Busy.before_running()),
             None => before(deadline, wait_for_slot(shared)).await.map_err(CallError::never_ran)?,
         };
-        if let Err(closed) = shared.admit() {
-            shared.slots.release(lease);
-            return Err(closed);
-        }
-        let link = shared.slots.leases.link(shared.ecalls(), &lease);
-        link.mode.set(Mode { detached: true, ..Mode::default() });
+        let (lease, link) = shared.board(lease)?;
+        link.set(Flag::Detached, true);
         // A task does not poll for as long as a worker takes to wake.
-        let mut trip = Trip { is_waking: false, ..shared.plan(&link, method, request.len(), true) };
-        let posted = Some((lease, shared.post(&trip, &link, method, request)));
-        let mut flight = Flight { shared, link, posted };
+        let plan = Plan { is_waking: false, ..shared.plan(&link, method, request.len(), true) };
+        let (mut trip, exchange) = shared.post(plan, &link, method, request);
+        let mut flight = Flight { shared, link, posted: Some((lease, exchange)) };
         loop {
             let watch = match flight.advance(&mut trip, request, inbox) {
                 Ok(Flow::Stalled(watch)) => watch,
                 over => {
                     let (lease, _) = flight.posted.take().expect("the call is in flight");
-                    shared.arrive(&trip, lease, &flight.link);
+                    shared.arrive(trip, lease, &flight.link, |_| ());
                     return over.map(drop);
                 }
             };
@@ -90,30 +86,20 @@ pub fn call<'a, I>(
 impl<'a> Flight<'a> {
     /// Takes the steps that need no more than a few microseconds of polling.
     #[inline]
-    fn advance(
-        &mut self,
-        trip: &mut Trip<'_>,
-        request: &Message<'_>,
-        inbox: &mut SmallInbox,
-    ) -> Result<Flow<'a>, CallError> {
+    fn advance(&mut self, trip: &mut Trip<'_>, request: &Message<'_>, inbox: &mut SmallInbox) -> Fallible<Flow<'a>> {
         let (shared, link) = (self.shared, &self.link);
         let (_, exchange) = self.posted.as_mut().expect("the call is in flight");
-        let mut flow = exchange.step(shared, link, request, inbox)?;
-        if let Flow::Stalled(watch) = flow {
-            if trip.pickup == Pickup::Worker && !shared.is_passed_over(trip, link, watch) {
-                flow = exchange.step(shared, link, request, inbox)?;
-            } else if trip.pickup == Pickup::Relief {
+        if trip.pickup != Pickup::Settled {
+            let Flow::Stalled(watch) = exchange.send(shared, link, request, inbox)? else { return Ok(Flow::Done) };
+            if trip.pickup == Pickup::Relief || shared.is_passed_over(trip, link, watch) {
                 shared.call_relief(trip);
             }
         }
-        Ok(flow)
+        exchange.step(shared, link, request, inbox)
     }
 }
 
-async fn before<T>(
-    deadline: Option<Instant>,
-    work: impl Future<Output = Result<T, CallError>>,
-) -> Result<T, CallError> {
+async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = Fallible<T>>) -> Fallible<T> {
     match deadline {
         Some(deadline) if deadline <= Instant::now() => Err(timed_out()),
         Some(deadline) => {
@@ -123,7 +109,7 @@ async fn before<T>(
     }
 }
 
-async fn wait_for_slot(shared: &Shared) -> Result<Lease, CallError> {
+async fn wait_for_slot(shared: &Shared) -> Fallible<Lease> {
     let mut place = shared.slots.join_line();
     poll_fn(|context| match place.poll(context.waker()) {
         Some(lease) => Poll::Ready(Ok(lease)),
@@ -133,8 +119,8 @@ async fn wait_for_slot(shared: &Shared) -> Result<Lease, CallError> {
 }
 
 /// Waits for the watched word to change. It always yields, so a long transfer shares its thread.
-pub async fn wait(shared: &Shared, link: &mut Link<'_>, watch: Watch<'_>) -> Result<(), CallError> {
-    if link.eager.get() || watch.changed() {
+pub async fn wait(shared: &Shared, link: &mut Link<'_>, watch: Watch<'_>) -> Fallible {
+    if link.is(Flag::Eager) || watch.changed() {
         let start = Instant::now();
         loop {
             tokio::task::yield_now().await;
@@ -161,7 +147,7 @@ pub async fn wait(shared: &Shared, link: &mut Link<'_>, watch: Watch<'_>) -> Res
 struct Nested<'a>(Option<&'a Shared>);
 
 impl<'a> Nested<'a> {
-    fn enter(shared: &'a Shared) -> Result<Self, CallError> {
+    fn enter(shared: &'a Shared) -> Fallible<Self> {
         if IN_HANDLER_OF.try_with(|owner| *owner) != Ok(shared.identity()) {
             return Ok(Self(None));
         }

@@ -4,10 +4,11 @@ use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use enclave_calls_core::error::{CallError, Failure};
+use enclave_calls_core::boundary::Spare;
+use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::interface::{no_such_method, Interface};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{self, Flow, Header, Kind, Link, Role, Side};
+use enclave_calls_core::protocol::{self, Flag, Flow, Header, Kind, Link, Role, Side};
 use enclave_calls_core::wire::Message;
 use tokio::runtime::Handle;
 
@@ -31,13 +32,13 @@ pub trait ServesAsync<T>: Interface {
         method: u16,
         arguments: &mut [u8],
         limit: usize,
-    ) -> impl Future<Output = Result<Vec<u8>, CallError>> + Send;
+    ) -> impl Future<Output = Fallible<Spare>> + Send;
 }
 
 /// Marks a [`Handler`] with `async` methods.
 pub struct Awaited;
 
-type Reply = Pin<Box<dyn Future<Output = Result<Vec<u8>, CallError>> + Send>>;
+type Reply = Pin<Box<dyn Future<Output = Fallible<Spare>> + Send>>;
 
 /// An `async` handler, whatever its type, and the runtime that it runs on.
 #[doc(hidden)]
@@ -61,14 +62,14 @@ impl<O: ServesAsync<T>, T: Send + Sync + 'static> Handler<O, Awaited> for T {
 }
 
 impl Spawner {
-    pub(crate) fn serve(&self, shared: &Arc<Shared>, link: &Link<'_>) -> Result<(), CallError> {
+    pub(crate) fn serve(&self, shared: &Arc<Shared>, link: &Link<'_>) -> Fallible {
         let (mut inbox, header) = (SmallInbox::default(), link.last());
         let received = protocol::receive(&**shared, link, &mut inbox)?;
         shared.note_window(link);
         let pending = Pending { shared: shared.clone(), index: link.index, header, stage: Stage::Running };
         // Each task holds its request, and a jail could post on a slot again without waiting for the reply.
         let permit = shared.keeper.handler_permits.clone().try_acquire_owned();
-        let admitted = received.map_err(Failure::before_running).and_then(|()| {
+        let admitted = received.and_then(|()| {
             let exists = usize::from(header.method()) < shared.router.method_count(Direction::Ocall);
             exists.then_some(()).ok_or_else(no_such_method)?;
             permit.map_err(|_| Failure::Busy.before_running())
@@ -108,8 +109,8 @@ struct Pending {
 
 impl Pending {
     fn link<'a>(&self, shared: &'a Shared) -> Link<'a> {
-        let link = shared.region.queue(Direction::Ocall).link(self.index, Role::Callee, self.header);
-        link.eager.set(false);
+        let link = Link::new(shared.region.queue(Direction::Ocall), self.index, Role::Callee, self.header);
+        link.set(Flag::Eager, false);
         link
     }
 

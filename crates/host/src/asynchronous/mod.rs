@@ -8,7 +8,7 @@ use std::future::Future;
 use std::time::Duration;
 
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::error::{CallError, Ending, Failure};
+use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::interface::{read_reply, split_reply};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
@@ -116,7 +116,7 @@ impl<I: Proxy> AsyncEnclave<I> {
         method: u16,
         request: &'a Message<'a>,
         inbox: &'a mut SmallInbox,
-    ) -> impl Future<Output = Result<(), CallError>> + Send + 'a {
+    ) -> impl Future<Output = Fallible> + Send + 'a {
         call::call(&self.0, method, request, inbox)
     }
 
@@ -131,9 +131,7 @@ impl<I: Proxy> AsyncEnclave<I> {
         if inbox.bytes().len() > SLICE {
             return Box::pin(read_long_reply(std::mem::take(inbox), self.message_limit(), buffers)).await;
         }
-        let result = read_reply(inbox.bytes(), self.message_limit(), buffers);
-        self.0.recycle(inbox);
-        result
+        read_reply(inbox.bytes(), self.message_limit(), buffers)
     }
 }
 
@@ -162,11 +160,10 @@ async fn read_long_reply<R: DeserializeOwned + Send + 'static, const N: usize>(
 impl<I> Graph<I> {
     /// As [`Graph::run`], awaited.
     pub async fn run_async(&mut self) -> Result<Results, CallError> {
-        let (mut inbox, start) = (SmallInbox::default(), self.seal()?);
+        let start = self.seal()?;
+        let mut inbox = SmallInbox::default();
         call::call(&self.enclave, reserved::GRAPH, &self.request(), &mut inbox).await?;
-        let results = self.results(inbox.bytes(), start);
-        self.enclave.recycle(&mut inbox);
-        results
+        Ok(self.results(&mut inbox, start)?)
     }
 }
 

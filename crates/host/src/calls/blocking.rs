@@ -1,20 +1,16 @@
 //! An ECALL from a thread that waits for it.
 
-use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
-use enclave_calls_core::frame::{self, Activity};
-use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{bell, Exchange, Flow, Kind, Lease, Link, Mode, Side, Watch};
-use enclave_calls_core::trusted::entry;
+use enclave_calls_core::error::{CallError, Failure, Fallible};
+use enclave_calls_core::frame;
+use enclave_calls_core::protocol::{bell, Exchange, Flag, Flow, Kind, Lease, Link, Side, Watch};
 use enclave_calls_core::wire::Message;
 
-use super::trip::{timed_out, Pickup, Trip};
-use crate::inside::{Inside, ENTERING};
+use super::trip::{timed_out, Pickup, Plan, Trip};
+use crate::inside::Inside;
 use crate::os::futex;
-use crate::routing::Outcome;
 use crate::shared::Shared;
 
 /// What one proxy's calls do when they cannot finish at once.
@@ -32,146 +28,143 @@ impl Options {
 }
 
 /// A request, and where its reply goes.
-struct Ecall<'a> {
-    method: u16,
-    request: &'a Message<'a>,
-    inbox: &'a mut Inbox,
+pub(super) struct Ecall<'a> {
+    pub method: u16,
+    pub request: &'a Message<'a>,
+    pub inbox: &'a mut Inbox,
+    deadline: Option<Instant>,
 }
 
 impl Shared {
     /// Makes an ECALL, and leaves its reply in `inbox`.
-    pub fn call(
-        &self,
-        options: &Options,
-        method: u16,
-        request: &Message<'_>,
-        inbox: &mut Inbox,
-    ) -> Result<(), CallError> {
+    pub fn call(&self, options: &Options, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
         request.check().map_err(Failure::before_running)?;
         self.check().map_err(CallError::never_ran)?;
         #[cfg(feature = "tracing")]
         let _span = self.router.span(method).entered();
-        let (mut call, deadline) = (Ecall { method, request, inbox }, options.deadline());
-        if deadline.is_none() {
-            let nested = |link: &Link<'_>, _| (!link.mode.get().detached).then(|| self.nest(link, &mut call));
-            if let Some(outcome) = frame::serving(self.identity(), nested).flatten() {
-                return outcome;
-            }
+        if options.timeout.is_some() || frame::serving(self.identity(), |_, _| ()).is_some() {
+            return self.call_timed_or_nested(options, Ecall { method, request, inbox, deadline: options.deadline() });
         }
+        self.travel(options, Ecall { method, request, inbox, deadline: None })
+    }
+
+    #[inline(never)]
+    fn call_timed_or_nested(&self, options: &Options, mut call: Ecall<'_>) -> Fallible {
+        let can_nest = call.deadline.is_none();
+        let nested = |link: &Link<'_>, _| (can_nest && !link.is(Flag::Detached)).then(|| self.nest(link, &mut call));
+        frame::serving(self.identity(), nested).flatten().unwrap_or_else(|| self.travel(options, call))
+    }
+
+    /// A small call that a worker answers ends here. The other ways get copies of its state, so that this one can
+    /// keep it in registers.
+    #[inline(always)]
+    fn travel(&self, options: &Options, Ecall { method, request, inbox, deadline }: Ecall<'_>) -> Fallible {
         let lease = match self.slots.try_acquire() {
             Some(lease) => lease,
             None if options.refuse_when_busy => return Err(Failure::Busy.before_running()),
             None => self.wait_for_slot(deadline)?,
         };
-        if let Err(closed) = self.admit() {
-            self.slots.release(lease);
-            return Err(closed);
+        let (lease, link) = self.board(lease)?;
+        // A thread with a deadline has to be free to leave, so it neither enters nor runs a handler.
+        link.set(Flag::Detached, deadline.is_some() || self.always_detached);
+        let plan = self.plan(&link, method, request.len(), self.is_jailed || deadline.is_some());
+        if plan.pickup == Pickup::Relief {
+            return self.go_ordinarily(plan, lease, &link.clone(), Ecall { method, request, inbox, deadline });
         }
-        self.travel(lease, &mut call, deadline)
+        let (mut trip, exchange) = self.post(plan, &link, method, request);
+        let is_claimed = !exchange.is_unsent() && !self.is_passed_over(&mut trip, &link, link.watch());
+        if !(is_claimed && link.take_reply(method, inbox)) {
+            return self.see_through(trip, lease, &link.clone(), exchange, Ecall { method, request, inbox, deadline });
+        }
+        link.prepare(request.len());
+        self.finish(trip, lease, &link, deadline);
+        Ok(())
     }
 
-    #[inline(always)]
-    fn travel(&self, lease: Lease, call: &mut Ecall<'_>, deadline: Option<Instant>) -> Result<(), CallError> {
-        let link = self.slots.leases.link(self.ecalls(), &lease);
-        // A thread with a deadline has to be free to leave, so it neither enters nor runs a handler.
-        link.mode.set(Mode { detached: deadline.is_some() || self.always_detached, ..Mode::default() });
-        let inside = self.inside.get().filter(|_| deadline.is_none());
-        let mut trip = self.plan(&link, call.method, call.request.len(), inside.is_none());
-        if let Some(inside) = inside.filter(|_| trip.pickup == Pickup::Relief) {
-            if let Some(permit) = if trip.choice.tied { Some(inside.permit()) } else { inside.try_permit() } {
-                let exchange = Exchange::start(&link, Kind::Call, call.method, 0, call.request);
-                let outcome = self.carry(inside, &link, exchange, call);
-                drop(permit);
-                self.finish(&trip, lease, &link, deadline);
-                return outcome;
-            }
-        }
-        let mut exchange = self.post(&trip, &link, call.method, call.request);
+    /// The enclave, if the caller can enter it.
+    fn door(&self, call: &Ecall<'_>) -> Option<&Inside> {
+        self.inside.get().filter(|_| call.deadline.is_none()).map(|inside| &**inside)
+    }
+
+    /// Enters on this thread if it can, and else hands the call over.
+    #[inline(never)]
+    fn go_ordinarily(&self, plan: Plan, lease: Lease, link: &Link<'_>, mut call: Ecall<'_>) -> Fallible {
+        let permit = |inside| if plan.choice.is_tied() { Some(Inside::permit(inside)) } else { inside.try_permit() };
+        let Some((inside, permit)) = self.door(&call).and_then(|inside| Some((inside, permit(inside)?))) else {
+            let (trip, exchange) = self.post(plan, link, call.method, call.request);
+            return self.see_through(trip, lease, link, exchange, call);
+        };
+        let trip = self.set_out(plan, link);
+        let outcome =
+            self.carry(inside, link, Exchange::start(link, Kind::Call, call.method, 0, call.request), &mut call);
+        drop(permit);
+        self.finish(trip, lease, link, call.deadline);
+        outcome
+    }
+
+    /// Gets a posted call a thread if it has none, serves its OCALLs, and waits for its reply.
+    #[inline(never)]
+    fn see_through(
+        &self,
+        mut trip: Trip<'_>,
+        lease: Lease,
+        link: &Link<'_>,
+        mut exchange: Exchange,
+        mut call: Ecall<'_>,
+    ) -> Fallible {
         let outcome = loop {
-            let watch = match exchange.step(self, &link, call.request, call.inbox) {
+            let watch = match exchange.step(self, link, call.request, call.inbox) {
                 Ok(Flow::Stalled(watch)) => watch,
-                Ok(Flow::Done) => break Ok(()),
-                Err(error) => break Err(error),
+                over => break over.map(drop),
             };
-            if trip.pickup == Pickup::Worker {
-                if !self.is_passed_over(&mut trip, &link, watch) {
-                    continue;
-                }
-                let entrance = inside.and_then(|inside| Some((inside, inside.try_permit()?)));
-                if let Some((inside, _permit)) = entrance.filter(|_| self.slots.leases.withdraw(&link)) {
-                    break self.carry(inside, &link, exchange, call);
-                }
+            if trip.pickup == Pickup::Worker && !self.is_passed_over(&mut trip, link, watch) {
+                continue;
             }
             if trip.pickup == Pickup::Relief {
+                let door = self.door(&call).filter(|_| trip.choice.is_switchless());
+                let entrance = door.and_then(|inside| Some((inside, inside.try_permit()?)));
+                if let Some((inside, _permit)) = entrance.filter(|_| self.slots.leases.withdraw(link)) {
+                    break self.carry(inside, link, exchange, &mut call);
+                }
                 self.call_relief(&mut trip);
             }
-            if let Err(error) = self.wait_until(&link, watch, deadline) {
-                return Err(self.interrupted(error, lease, &link, exchange));
+            if let Err(error) = self.wait_until(link, watch, call.deadline) {
+                return Err(self.interrupted(error, lease, link, exchange));
             }
         };
-        self.finish(&trip, lease, &link, deadline);
+        self.finish(trip, lease, link, call.deadline);
         outcome
     }
 
     #[inline(always)]
-    fn finish(&self, trip: &Trip, lease: Lease, link: &Link<'_>, deadline: Option<Instant>) {
-        if let Some(sample) = self.arrive(trip, lease, link).filter(|_| !trip.choice.fixed && deadline.is_none()) {
-            self.take_turns(&sample, trip.choice.switchless);
-        }
-    }
-
-    /// An ECALL from an OCALL handler goes to the enclave thread that waits for that handler. It needs no slot and
-    /// no thread, so it cannot wait for one.
-    #[cold]
-    fn nest(&self, link: &Link<'_>, call: &mut Ecall<'_>) -> Result<(), CallError> {
-        let outcome = if link.eager.get() { Outcome::Switchless } else { Outcome::Ordinary };
-        self.router.count(Direction::Ecall, link, call.method, outcome);
-        let mut exchange = Exchange::start(link, Kind::Call, call.method, 0, call.request);
-        if let Some(inside) = self.inside.get().filter(|_| link.mode.get().direct) {
-            return self.carry(inside, link, exchange, call);
-        }
-        link.ring(self);
-        exchange.finish(self, link, call.request, call.inbox)
-    }
-
-    /// The ordinary route on this thread. Whenever the enclave needs the host, it comes back out to `advance`.
-    #[inline(never)]
-    fn carry(
-        &self,
-        inside: &Inside,
-        link: &Link<'_>,
-        mut exchange: Exchange,
-        call: &mut Ecall<'_>,
-    ) -> Result<(), CallError> {
-        let mode = link.mode.replace(Mode { direct: true, ..link.mode.get() });
-        let operation = if mode.direct { entry::RESUME } else { entry::SERVE } | (link.index as u64) << 8;
-        exchange.step(self, link, call.request, call.inbox)?;
-        let state = RefCell::new((exchange, call, None));
-        let advance = || {
-            if let Ok((exchange, call, outcome @ None)) = state.try_borrow_mut().as_deref_mut() {
-                *outcome = match exchange.step(self, link, call.request, call.inbox) {
-                    Ok(Flow::Stalled(_)) => None,
-                    done => Some(done.map(drop)),
-                };
+    fn finish(&self, trip: Trip<'_>, lease: Lease, link: &Link<'_>, deadline: Option<Instant>) {
+        self.arrive(trip, lease, link, move |sample| {
+            if !trip.choice.is_fixed() && deadline.is_none() {
+                self.take_turns(sample, trip.choice.is_switchless());
             }
-        };
-        frame::within(ENTERING, Activity::Entering(&advance), || inside.enter(operation));
-        self.check()?;
-        advance();
-        state.into_inner().2.unwrap_or_else(|| Err(self.end(Ending::Protocol(Violation::OutOfTurn))))
+        });
     }
 
     /// Polls if the conversation is eager, and then sleeps.
-    #[inline]
-    pub fn wait_until(&self, link: &Link<'_>, watch: Watch<'_>, deadline: Option<Instant>) -> Result<(), CallError> {
-        let time_left = || {
-            self.check()?;
-            deadline.map(|deadline| deadline.checked_duration_since(Instant::now()).ok_or_else(timed_out)).transpose()
-        };
-        time_left()?;
-        if link.eager.get() && self.poll_for_reply(link, watch) {
+    #[inline(always)]
+    pub fn wait_until(&self, link: &Link<'_>, watch: Watch<'_>, deadline: Option<Instant>) -> Fallible {
+        self.time_left(deadline)?;
+        if link.is(Flag::Eager) && self.poll_for_reply(link, watch) {
             return Ok(());
         }
-        bell::sleep_until(link.bell(), watch, |bell, value| time_left().map(|left| futex::wait(bell, value, left)))
+        self.sleep_until(link, watch, deadline)
+    }
+
+    #[inline(never)]
+    fn sleep_until(&self, link: &Link<'_>, watch: Watch<'_>, deadline: Option<Instant>) -> Fallible {
+        bell::sleep_until(link.bell(), watch, |bell, value| {
+            self.time_left(deadline).map(|left| futex::wait(bell, value, left))
+        })
+    }
+
+    #[inline(always)]
+    fn time_left(&self, deadline: Option<Instant>) -> Fallible<Option<Duration>> {
+        self.check()?;
+        deadline.map(|deadline| deadline.checked_duration_since(Instant::now()).ok_or_else(timed_out)).transpose()
     }
 }

@@ -1,6 +1,7 @@
 //! Calls on the host: making ECALLs, and serving OCALLs.
 
 mod blocking;
+mod carry;
 mod ocalls;
 mod slots;
 mod trip;
@@ -9,4 +10,4 @@ pub use blocking::Options;
 pub use ocalls::{HostCrew, Served};
 pub use slots::Slots;
 #[cfg(feature = "tokio")]
-pub use trip::{timed_out, Pickup, Trip};
+pub use trip::{timed_out, Pickup, Plan, Trip};

@@ -4,20 +4,19 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::error::{CallError, Failure};
+use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::interface::{no_such_method, Call};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{self, Link, Role};
-use enclave_calls_core::wire::Message;
+use enclave_calls_core::protocol::{self, Flag, Kind, Link, Role};
 
 use crate::inside::pool::Crew;
-use crate::routing::Outcome;
+use crate::routing::{Outcome, Sample};
 use crate::shared::Shared;
 
 /// An ordinary ECALL that has made this many OCALLs is likely to make more.
 const CHATTY_TURNS: u32 = 3;
 
-type Dispatch = dyn Fn(Call<'_>) -> Result<(), CallError> + Send + Sync;
+type Dispatch = dyn Fn(Call<'_>) -> Fallible + Send + Sync;
 
 /// An OCALL handler, whatever its type.
 pub enum Served {
@@ -29,43 +28,38 @@ pub enum Served {
 }
 
 impl Shared {
-    #[inline]
-    pub fn handle_ocall(&self, link: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    #[inline(always)]
+    pub fn handle_ocall(&self, link: &Link<'_>, call: Call<'_>) -> Fallible {
         let Some(Served::Blocking(dispatch)) = self.handler.get() else { return Err(no_such_method()) };
         if usize::from(call.method) >= self.router.method_count(Direction::Ocall) {
             return Err(no_such_method());
         }
-        let mode = link.mode.get();
-        let is_jailed = self.inside.get().is_none();
-        let mut choice = self.router.choose(Direction::Ocall, link, call.method, call.arguments.len(), is_jailed);
-        let on_own_slot = link.role() == Role::Caller && !mode.direct;
-        let switchless =
-            mode.by_worker || (on_own_slot && link.eager.get() && link.last().has(protocol::Header::EAGER));
+        let choice = self.router.choose(Direction::Ocall, call.method, call.arguments.len(), self.is_jailed);
+        let (header, on_own_slot) = (link.last(), link.role() == Role::Caller && !link.is(Flag::Direct));
+        let switchless = link.is(Flag::ByWorker) || (on_own_slot && link.is(Flag::Eager) && header.has(Flag::Eager));
         if on_own_slot {
-            choice.decides = choice.fixed || !link.last().has(protocol::Header::BY_WORKER);
-            let wanted = choice.switchless && (choice.fixed || link.turns.get() > CHATTY_TURNS);
-            self.set_eagerness(link, &choice, wanted);
-        } else if choice.switchless && !switchless {
-            self.wake_host_worker(choice.fixed);
+            let wanted = choice.is_switchless() && (choice.is_fixed() || link.turns.get() > CHATTY_TURNS);
+            self.set_eagerness(link, choice, wanted);
+        } else if choice.is_switchless() && !switchless {
+            self.wake_host_worker(choice.is_fixed());
         }
-        let mut replied = false;
-        let reply = &mut |result: &Message<'_>| (call.reply)(result).inspect(|()| replied = true);
-        let call = Call { reply, arguments: call.arguments, ..call };
+        let meter = self.router.meter(choice, link);
         let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(call)));
-        let route = match (switchless, choice.switchless) {
-            (true, _) => Outcome::Switchless,
-            (false, true) => Outcome::FellBack,
-            (false, false) => Outcome::Ordinary,
-        };
-        if let Some(sample) =
-            self.router.record_ocall(&self.region, &choice, route).filter(|_| link.turns.get() > CHATTY_TURNS)
-        {
-            self.workers.tune_hush(&self.region, &sample);
+        let route = Outcome::of(switchless, choice.is_switchless());
+        meter.count(route);
+        if let Some(sample) = meter.is_timed().then(|| meter.read(route, link.turns.get().into())).flatten() {
+            let was_routed = !on_own_slot || choice.is_fixed() || !header.has(Flag::ByWorker);
+            self.router.observe(&self.region, &meter, &Sample { was_routed, ..sample });
+            if link.turns.get() > CHATTY_TURNS {
+                self.workers.hushes.tune(&self.region, link, Direction::Ocall, &sample);
+            }
         }
         if route == Outcome::FellBack && !on_own_slot {
             self.workers.note_cold_call(Direction::Ocall);
         }
-        outcome.unwrap_or_else(|_| if replied { Ok(()) } else { Err(Failure::HandlerPanicked.after_starting()) })
+        // Its result's destructor can panic too, when the reply is out.
+        let has_replied = || link.last() != header && link.last().kind() == Kind::Reply && link.is(Flag::Detached);
+        outcome.unwrap_or_else(|_| if has_replied() { Ok(()) } else { Err(Failure::HandlerPanicked.after_starting()) })
     }
 }
 

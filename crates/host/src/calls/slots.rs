@@ -9,7 +9,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use enclave_calls_core::error::{CallError, Failure};
+use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::protocol::{Lease, Leases, Queue};
 
 use crate::lock;
@@ -133,7 +133,7 @@ impl Drop for Place<'_> {
 impl Shared {
     /// Blocks until a slot is free.
     #[cold]
-    pub fn wait_for_slot(&self, deadline: Option<Instant>) -> Result<Lease, CallError> {
+    pub fn wait_for_slot(&self, deadline: Option<Instant>) -> Fallible<Lease> {
         struct Unpark(Thread);
         impl Wake for Unpark {
             fn wake(self: Arc<Self>) {

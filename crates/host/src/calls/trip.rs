@@ -1,11 +1,11 @@
 //! The steps of an ECALL that blocking and awaited calls share: choose a route, post, get a thread, account.
 
-use enclave_calls_core::error::{CallError, Ending, Failure};
+use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{Exchange, Header, Kind, Lease, Link, Watch};
+use enclave_calls_core::protocol::{Exchange, Flag, Kind, Lease, Link, Watch};
 use enclave_calls_core::wire::Message;
 
-use crate::routing::{Choice, Outcome, Sample};
+use crate::routing::{Choice, Meter, Outcome, Sample};
 use crate::shared::Shared;
 
 /// How a posted call gets a thread.
@@ -19,33 +19,60 @@ pub enum Pickup {
     Settled,
 }
 
-pub struct Trip<'a> {
-    pub choice: Choice<'a>,
+/// The way that a call will take.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub choice: Choice,
     pub pickup: Pickup,
-    /// The call was meant for a worker that was not there or not free.
-    pub fell_back: bool,
     /// The worker was asleep, and so needs longer.
     pub is_waking: bool,
 }
 
+/// A call on its way.
+#[derive(Clone, Copy)]
+pub struct Trip<'a> {
+    pub choice: Choice,
+    pub pickup: Pickup,
+    is_waking: bool,
+    /// The call was meant for a worker that was not there or not free.
+    fell_back: bool,
+    meter: Meter<'a>,
+}
+
 impl Shared {
+    /// Starts on a leased slot, unless new calls are refused.
+    #[inline(always)]
+    pub fn board(&self, lease: Lease) -> Fallible<(Lease, Link<'_>)> {
+        if let Err(closed) = self.admit() {
+            self.slots.release(lease);
+            return Err(closed);
+        }
+        let link = self.slots.leases.link(self.ecalls(), &lease);
+        Ok((lease, link))
+    }
+
     /// Decides whether the call goes to a worker. `handed_over` says that the caller cannot enter itself.
     #[inline(always)]
-    pub fn plan(&self, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Trip<'_> {
-        let choice = self.router.choose(Direction::Ecall, link, method, size, handed_over);
-        let is_polled = choice.switchless && self.ecalls().is_polled();
-        let is_waking =
-            choice.switchless && !is_polled && self.wake_worker(Direction::Ecall, choice.fixed || choice.chatty);
-        let for_worker = is_polled || is_waking;
-        link.eager.set(for_worker);
-        let pickup = if for_worker { Pickup::Worker } else { Pickup::Relief };
-        Trip { fell_back: choice.switchless && !for_worker, choice, pickup, is_waking }
+    pub fn plan(&self, link: &Link<'_>, method: u16, size: usize, handed_over: bool) -> Plan {
+        let choice = self.router.choose(Direction::Ecall, method, size, handed_over);
+        let is_polled = choice.is_switchless() && self.ecalls().is_polled();
+        let is_waking = choice.is_switchless() && !is_polled && self.wake_worker(Direction::Ecall, choice.insists());
+        link.set(Flag::Eager, is_polled || is_waking);
+        Plan { choice, pickup: if is_polled || is_waking { Pickup::Worker } else { Pickup::Relief }, is_waking }
+    }
+
+    /// The accounting starts once the request is out, in time that the caller would only wait.
+    #[inline(always)]
+    pub fn post(&self, plan: Plan, link: &Link<'_>, method: u16, request: &Message<'_>) -> (Trip<'_>, Exchange) {
+        let kind = if plan.choice.is_switchless() { Kind::Offer } else { Kind::Handoff };
+        let exchange = self.slots.leases.post(link, kind, method, request);
+        (self.set_out(plan, link), exchange)
     }
 
     #[inline(always)]
-    pub fn post(&self, trip: &Trip<'_>, link: &Link<'_>, method: u16, request: &Message<'_>) -> Exchange {
-        let kind = if trip.choice.switchless { Kind::Offer } else { Kind::Handoff };
-        self.slots.leases.post(link, kind, method, request)
+    pub fn set_out(&self, Plan { choice, pickup, is_waking }: Plan, link: &Link<'_>) -> Trip<'_> {
+        let fell_back = choice.is_switchless() && pickup == Pickup::Relief;
+        Trip { choice, pickup, is_waking, fell_back, meter: self.router.meter(choice, link) }
     }
 
     /// Polls for as long as a worker may take to claim the call, and says whether none has.
@@ -56,7 +83,7 @@ impl Shared {
             return false;
         }
         (trip.pickup, trip.fell_back) = (Pickup::Relief, true);
-        link.eager.set(false);
+        link.set(Flag::Eager, false);
         self.reinforce();
         true
     }
@@ -66,28 +93,39 @@ impl Shared {
         self.ecalls().call_relief(self);
     }
 
-    /// Accounts for a call that is over, and frees its slot.
+    /// Accounts for a call that is over, frees its slot, and shows `sampled` its sample if it was timed.
     #[inline(always)]
-    pub fn arrive(&self, trip: &Trip<'_>, lease: Lease, link: &Link<'_>) -> Option<Sample> {
-        let outcome = match link.last().has(Header::BY_WORKER) {
-            true => Outcome::Switchless,
-            false if trip.fell_back => Outcome::FellBack,
-            false => Outcome::Ordinary,
-        };
-        let sample = self.router.record(&trip.choice, link, outcome);
+    pub fn arrive(&self, trip: Trip<'_>, lease: Lease, link: &Link<'_>, sampled: impl FnOnce(&Sample)) {
+        let by_worker = link.last().has(Flag::ByWorker);
+        if by_worker && !trip.meter.is_timed() {
+            trip.meter.count(Outcome::Switchless);
+            return self.vacate(lease, link);
+        }
+        if let Some(sample) = self.account(trip, lease, &link.clone(), by_worker) {
+            sampled(&sample);
+        }
+    }
+
+    #[inline(never)]
+    fn account(&self, trip: Trip<'_>, lease: Lease, link: &Link<'_>, by_worker: bool) -> Option<Sample> {
+        let outcome = Outcome::of(by_worker, trip.fell_back);
+        trip.meter.count(outcome);
+        let sample = trip.meter.read(outcome, self.slots.leases.posted(link));
+        let sample = sample.map(|sample| Sample { transitions: link.turns.get().saturating_add(1), ..sample });
+        sample.iter().for_each(|sample| self.router.observe(&self.region, &trip.meter, sample));
+        self.workers.unsteer(&self.region, link);
         self.vacate(lease, link);
-        if outcome != Outcome::Switchless {
+        if !by_worker {
             self.keep_tasks_off_this_core();
         }
-        if outcome != Outcome::Switchless && trip.choice.switchless {
+        if !by_worker && trip.choice.is_switchless() {
             self.workers.note_cold_call(Direction::Ecall);
         }
-        sample.inspect(|sample| self.workers.tune_hush(&self.region, sample))
+        sample.inspect(|sample| self.workers.hushes.tune(&self.region, link, Direction::Ecall, sample))
     }
 
     #[inline(always)]
     fn vacate(&self, lease: Lease, link: &Link<'_>) {
-        self.workers.unsteer(&self.region, link);
         self.note_window(link);
         self.slots.leases.note(link);
         self.slots.release(lease);
@@ -112,7 +150,13 @@ impl Shared {
 
     /// [`Shared::give_up`], with the error to return.
     #[cold]
-    pub fn interrupted(&self, error: CallError, lease: Lease, link: &Link<'_>, exchange: Exchange) -> CallError {
+    pub fn interrupted(
+        &self,
+        error: Box<CallError>,
+        lease: Lease,
+        link: &Link<'_>,
+        exchange: Exchange,
+    ) -> Box<CallError> {
         if self.give_up(lease, link, exchange) {
             error
         } else {
@@ -122,6 +166,6 @@ impl Shared {
 }
 
 #[cold]
-pub fn timed_out() -> CallError {
+pub fn timed_out() -> Box<CallError> {
     Failure::TimedOut.after_starting()
 }

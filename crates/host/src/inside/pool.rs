@@ -89,6 +89,8 @@ pub fn dismiss(queue: &Queue<'_>) {
         bell::summon(&post.bell, bell::FOR_TASKS);
         futex::wake_all(&post.bell);
     }
-    queue.head.relief.fetch_add(1, Release);
-    futex::wake_all(&*queue.head.relief);
+    for events in [&*queue.head.relief, &*queue.head.pauses] {
+        events.fetch_add(1, Release);
+        futex::wake_all(events);
+    }
 }

@@ -5,17 +5,22 @@
 use std::ffi::c_void;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::Arc;
 use std::time::Duration;
 
+use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
+use enclave_calls_core::protocol::layout::{Direction, Phase};
 use nix::libc;
 use nix::sys::resource::{getrlimit, setrlimit, Resource};
 use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::Pid;
 
 use super::{faults, filter, Occupant, Orders, MARKER};
 use crate::inside::{Door, InProcess, Inside};
 use crate::os::memory::Mapping;
+use crate::os::{futex, process};
 
 /// Runs before `main` in every program that links this crate, which is why a jail needs no line in `main` and
 /// works under a test harness.
@@ -76,22 +81,41 @@ fn serve(orders: Orders, sdk: Option<&Path>, mapping: &Arc<Mapping>) -> Result<(
     follow_parent(&orders).map_err(failed("tie its life to the host's"))?;
     close_descriptors().map_err(failed("close its descriptors"))?;
     faults::catch().map_err(failed("install its signal handlers"))?;
-    tame_allocator();
+    process::tame_allocator();
     let door: Box<dyn Door> = match orders.occupant {
         // SAFETY: the host made the recipe, and started this process from its own executable.
         Occupant::Native(recipe) => Box::new(InProcess::new(region()?, unsafe { recipe.follow() }, Duration::ZERO)),
         Occupant::Sgx(image, debug) => Box::new(image.load_from(sdk.unwrap_or(Path::new("")), debug, mapping)?),
     };
     let inside = Inside::new(door, region()?, orders.staffing, |cause| faults::exit(Some(cause)))?;
+    let house = region()?;
     let pool = inside.start(|| {
         cap_memory(orders.memory_limit).map_err(failed("cap its memory"))?;
         close_descriptors().map_err(failed("close its descriptors"))?;
         filter::install().map_err(|error| format!("the jail cannot be confined by seccomp: {error}"))
     })?;
+    keep_house(&house, orders.parent);
     inside.finish(pool);
     // The process is about to exit, and unloading an SGX enclave needs calls that the filter forbids.
     std::mem::forget(inside);
     Ok(())
+}
+
+/// The main thread's job until the enclave closes. It gives free memory back when the host says that calls have
+/// paused. And it looks for the host, whose death signal the kernel withholds if the host has changed its user.
+fn keep_house(region: &Region, host: Pid) {
+    let (pauses, mut seen) = (&*region.queue(Direction::Ecall).head.pauses, 0);
+    while !region.control().reached(Phase::Closing) {
+        futex::wait(pauses, seen, Some(Duration::from_secs(1)));
+        if nix::unistd::getppid() != host {
+            faults::exit(None);
+        }
+        // Acquire pairs with the Release in `pool::dismiss`.
+        let count = pauses.load(Acquire);
+        if std::mem::replace(&mut seen, count) != count {
+            process::trim_heap();
+        }
+    }
 }
 
 fn follow_parent(orders: &Orders) -> io::Result<()> {
@@ -100,8 +124,10 @@ fn follow_parent(orders: &Orders) -> io::Result<()> {
     if nix::unistd::getppid() != orders.parent {
         return Err(io::Error::other("the host has ended"));
     }
-    // A core file would hold the enclave's state.
+    // A core file would hold the enclave's state. A dump into a pipe ignores the limit, but then has no memory.
+    // The filter's file is missing or closed only where there are no dumps.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    let _ = std::fs::write("/proc/self/coredump_filter", "0");
     Ok(SigSet::empty().thread_set_mask()?)
 }
 
@@ -113,18 +139,6 @@ fn close_descriptors() -> io::Result<()> {
         unsafe { libc::close(number) };
     }
     Ok(())
-}
-
-/// glibc opens files under /proc and /sys when it makes or shrinks an extra arena. With these thresholds, a message
-/// that fills a window reuses the heap, and a larger one is given back when it is freed.
-fn tame_allocator() {
-    #[cfg(target_env = "gnu")]
-    for (setting, value) in
-        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)]
-    {
-        // SAFETY: no other thread exists yet.
-        unsafe { libc::mallopt(setting, value) };
-    }
 }
 
 fn cap_memory(limit: usize) -> io::Result<()> {

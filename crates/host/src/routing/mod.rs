@@ -2,14 +2,19 @@
 //! explains the rules.
 
 mod crowd;
+mod graph_times;
 mod hush;
+mod meter;
 mod placement;
+mod polling;
 mod router;
 mod stats;
 mod tuner;
 mod workers;
 
-pub use router::{Choice, Outcome, Router, Trait};
+pub use graph_times::GraphTimes;
+pub use meter::{Meter, Outcome};
+pub use router::{Choice, Router, Trait};
 pub use stats::{MethodStats, PoolStats, Stats};
 pub use tuner::{Reason, Sample};
 pub use workers::{default_workers, Workers};

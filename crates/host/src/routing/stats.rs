@@ -8,7 +8,9 @@ use enclave_calls_core::interface::Route;
 use enclave_calls_core::protocol::layout::{Direction, Post};
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::router::LANES_PER_METHOD;
+use super::{Outcome, Reason, Router};
+use crate::lock;
 use crate::shared::Shared;
 
 /// An enclave's statistics. They serialise with serde and print as a table.
@@ -99,6 +101,38 @@ impl Shared {
             enclave_pool: PoolStats { tasks_preexecuted, ..pool(Direction::Ecall) },
             host_pool: pool(Direction::Ocall),
         }
+    }
+}
+
+impl Router {
+    /// A method's figures are those of its busiest lane.
+    fn stats(&self, direction: Direction) -> Vec<MethodStats> {
+        let entries = match direction {
+            Direction::Ecall => 0..self.first_ocall - 1,
+            Direction::Ocall => self.first_ocall..self.entries.len(),
+        };
+        let stats = |index: usize| {
+            let first = index * LANES_PER_METHOD;
+            let lanes: [_; LANES_PER_METHOD] = std::array::from_fn(|lane| self.tallies.totals(first + lane));
+            let total = |outcome: Outcome| lanes.iter().map(|lane| lane[outcome as usize]).sum::<u64>();
+            let busiest = (0..LANES_PER_METHOD).max_by_key(|&lane| lanes[lane].iter().sum::<u64>()).unwrap_or(0);
+            let (entry, tuner) = (&self.entries[index], lock(&self.tuners[first + busiest]));
+            let is_switchless = tuner.chosen() && tuner.reason != Reason::Sparse;
+            let chosen = if is_switchless { Route::Switchless } else { Route::Ordinary };
+            MethodStats {
+                interface: entry.interface.into(),
+                method: entry.name.into(),
+                switchless: total(Outcome::Switchless),
+                ordinary: total(Outcome::Ordinary) + total(Outcome::FellBack),
+                fallbacks: total(Outcome::FellBack),
+                duration: Duration::from_nanos(tuner.duration as u64),
+                calls_per_second: tuner.rate,
+                efficiency: tuner.efficiency,
+                route: if entry.route == Route::Auto { chosen } else { entry.route },
+                reason: tuner.reason,
+            }
+        };
+        entries.map(stats).collect()
     }
 }
 

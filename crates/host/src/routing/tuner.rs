@@ -22,7 +22,7 @@ const LONGEST_PAUSE: u64 = 1000 * MILLI;
 /// A worker costs a core, so it has to win by this much.
 const MARGIN: f64 = 1.05;
 /// About this much calling goes by between two samples, which keeps their cost near 1%.
-const SAMPLE_SPACING: u64 = 10 * MICRO;
+const SAMPLE_SPACING: u64 = 25 * MICRO;
 
 /// Why a method takes its route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,11 +59,16 @@ impl fmt::Display for Reason {
 }
 
 /// One timed call. Times are in nanoseconds.
+#[derive(Clone, Copy)]
 pub struct Sample {
     pub start: u64,
     pub end: u64,
     /// The calls that it stands for.
     pub calls: u64,
+    /// Those, and the calls of other lanes on the same slot meanwhile. All of them keep a worker busy.
+    pub all_calls: u64,
+    /// Counts the calls on its slot.
+    pub serial: u64,
     /// The round trips that it needed.
     pub transitions: u32,
     /// Whether a worker served it.
@@ -87,6 +92,7 @@ pub struct Traits {
 struct Epoch {
     wall: u64,
     calls: u64,
+    all_calls: u64,
     latencies: [u64; 15],
     samples: usize,
 }
@@ -97,6 +103,8 @@ struct Figures {
     latency: f64,
     /// Wall time per call.
     interval: f64,
+    /// Idle time from one call on the slot to the next.
+    gap: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -159,7 +167,7 @@ impl Tuner {
 
     /// One call in so many should be sampled.
     pub fn period(&self) -> u8 {
-        SAMPLE_SPACING.checked_div(self.latency as u64).unwrap_or(1).clamp(1, 127) as u8
+        SAMPLE_SPACING.checked_div(self.latency as u64).unwrap_or(1).clamp(1, 255) as u8
     }
 
     pub fn observe(&mut self, sample: &Sample, traits: Traits) {
@@ -169,7 +177,7 @@ impl Tuner {
         let since_last = sample.end.saturating_sub(self.last_end);
         self.last_end = self.last_end.max(sample.end);
         let adapts = !matches!(self.reason, Reason::Explicit | Reason::NoWorker);
-        let follows_pause = idle > MILLI / 2 + sample.calls * latency;
+        let follows_pause = idle > MILLI / 2 + sample.all_calls * latency;
         let was_alone = std::mem::replace(&mut self.followed_pause, follows_pause) && follows_pause;
         if was_alone || !sample.was_routed {
             self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
@@ -192,6 +200,7 @@ impl Tuner {
         epoch.latencies[epoch.samples % epoch.latencies.len()] = latency / transitions;
         (epoch.wall, epoch.calls, epoch.samples) =
             (epoch.wall + since_last, epoch.calls + sample.calls * transitions, epoch.samples + 1);
+        epoch.all_calls += sample.all_calls * transitions;
         let interval = epoch.wall as f64 / epoch.calls as f64;
         // Only a worker needs time to show its worth. A trial of the ordinary route that is clearly lost ends early.
         let is_lost = self.stage == Stage::Trial && !self.switchless && interval > 1.7 * self.figures[1].interval;
@@ -200,7 +209,8 @@ impl Tuner {
         }
         let latencies = &mut epoch.latencies[..epoch.samples.min(15)];
         latencies.sort_unstable();
-        let figures = Figures { latency: latencies[latencies.len() / 2] as f64, interval };
+        let latency = latencies[latencies.len() / 2] as f64;
+        let figures = Figures { latency, interval, gap: epoch.wall as f64 / epoch.all_calls as f64 - latency };
         self.epoch = Epoch::default();
         (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval / self.transitions);
         if adapts {
@@ -220,7 +230,7 @@ impl Tuner {
     }
 
     fn decide(&mut self, figures: Figures, now: u64, traits: Traits) {
-        let is_sparse = figures.interval - figures.latency > traits.longest_gap as f64;
+        let is_sparse = figures.gap > traits.longest_gap as f64;
         let better = self.switchless_is_better(traits);
         if self.stage == Stage::Trial {
             let is_upset = better == self.switchless;
@@ -238,6 +248,10 @@ impl Tuner {
         } else if efficiency < HOPELESS {
             self.reason = Reason::Long;
             self.take(false, now);
+        } else if self.switchless && !is_sparse && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0
+        {
+            // No ordinary call can be this fast, so there is nothing to try.
+            self.reason = if self.reason == Reason::Measured { Reason::Measured } else { Reason::Efficient };
         } else if rested >= self.pause || ((has_changed || better != self.switchless) && rested >= 4 * FIRST_PAUSE) {
             if self.reason != Reason::Measured {
                 self.reason = if efficiency > EFFICIENT { Reason::Efficient } else { Reason::Long };
@@ -257,14 +271,14 @@ impl Tuner {
         }
         switchless.latency * MARGIN < ordinary.latency
             && switchless.interval < 1.5 * ordinary.interval
-            && switchless.interval - switchless.latency <= traits.longest_gap as f64
+            && switchless.gap <= traits.longest_gap as f64
     }
 
     fn take(&mut self, switchless: bool, now: u64) {
         if std::mem::replace(&mut self.switchless, switchless) != switchless {
             self.warm_at = now + WARM_UP;
             // Sample densely until the new route's latency is known.
-            self.latency = self.latency.max(SAMPLE_SPACING as f64 / 4.0);
+            self.latency = self.latency.max(SAMPLE_SPACING as f64 / 10.0);
         }
     }
 }

@@ -2,20 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::protocol::layout::{Direction, MAX_WORKERS};
-use enclave_calls_core::protocol::{bell, Header, Link, Role, Side, Watch};
+use enclave_calls_core::protocol::{bell, Flag, Link, Role, Side, Watch};
 
 use super::crowd::Crowd;
-use super::hush::Hush;
 use super::placement::Placement;
-use super::{now, Choice, Sample};
+use super::polling::{polls, Hushes};
+use super::{now, Choice};
 use crate::backend::Settings;
-use crate::lock;
 use crate::shared::Shared;
 
 /// Calls this close together are worth a worker.
@@ -44,7 +42,7 @@ pub struct Workers {
     reply_retries: u32,
     pub worker_retries: u32,
     cold: [CachePadded<Cold>; 2],
-    hush: CachePadded<Mutex<Hush>>,
+    pub hushes: Hushes,
 }
 
 /// Calls that wanted a worker and got none.
@@ -54,22 +52,6 @@ struct Cold {
     streak: AtomicU32,
     last_reinforced: AtomicU64,
     tasks_seen: AtomicU64,
-}
-
-/// How many polls take about `time`. PAUSE takes from 3 to 50 ns, depending on the processor.
-fn polls(time: Duration) -> u32 {
-    static POLL: OnceLock<Duration> = OnceLock::new();
-    let measure = |_| {
-        let start = Instant::now();
-        (0..128).for_each(|_| std::hint::spin_loop());
-        start.elapsed() / 128
-    };
-    let poll = POLL.get_or_init(|| (0..5).map(measure).min().unwrap_or_default().max(Duration::from_nanos(2)));
-    (time.as_nanos() / poll.as_nanos()).max(1) as u32
-}
-
-fn set_hush(region: &Region, pauses: u32) {
-    region.control().queues.iter().for_each(|queue| queue.hush.store(pauses.into(), Relaxed));
 }
 
 impl Workers {
@@ -86,9 +68,8 @@ impl Workers {
             reply_retries: polls(REPLY_POLLING),
             worker_retries: settings.worker_retries.unwrap_or(polls(WORKER_POLLING)),
             cold: Default::default(),
-            hush: Mutex::new(Hush::new(polls(Duration::from_nanos(35)))).into(),
+            hushes: Hushes::new(region),
         };
-        set_hush(region, lock(&workers.hush).pauses());
         let shared = &region.control().settings;
         shared.reply_retries.store(workers.reply_retries.into(), Relaxed);
         shared.worker_retries.store(workers.worker_retries.into(), Relaxed);
@@ -121,19 +102,6 @@ impl Workers {
         self.cold[direction as usize].last_end.store(now(), Relaxed);
     }
 
-    /// Learns from a sample of short, switchless calls that this thread made or served back to back.
-    #[cold]
-    pub fn tune_hush(&self, region: &Region, sample: &Sample) {
-        thread_local!(static LAST_END: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
-        let interval =
-            sample.end.saturating_sub(LAST_END.replace(sample.end)) / (sample.calls * u64::from(sample.transitions));
-        if sample.switchless && sample.calls > 4 && interval < 1_000 {
-            if let Some(pauses) = self.hush.try_lock().ok().and_then(|mut hush| hush.observe(interval)) {
-                set_hush(region, pauses);
-            }
-        }
-    }
-
     /// A new caller has the core, so the next fall-back may move the workers at once.
     pub(super) fn expect_new_caller(&self) {
         self.cold[0].last_reinforced.store(0, Relaxed);
@@ -142,7 +110,7 @@ impl Workers {
     /// Frees a relief thread that was steered for the call on `link`.
     #[inline(always)]
     pub fn unsteer(&self, region: &Region, link: &Link<'_>) {
-        if !link.last().has(Header::BY_WORKER) && !link.mode.get().direct {
+        if !link.last().has(Flag::ByWorker) && !link.is(Flag::Direct) {
             let thread = link.slot().claim.thread.load(Relaxed) as usize;
             if thread >= MAX_WORKERS {
                 self.placement.free(region, Direction::Ecall, thread);
@@ -221,7 +189,7 @@ impl Shared {
     }
 
     /// Polls for the next message of a claimed call, and says whether it came.
-    #[inline]
+    #[inline(always)]
     pub fn poll_for_reply(&self, link: &Link<'_>, watch: Watch<'_>) -> bool {
         let first = self.workers.reply_retries / 16;
         link.poll(watch, first) || {
@@ -240,11 +208,11 @@ impl Shared {
 
     /// Decides, before an OCALL's reply, whether the two ends of its ECALL's slot go on by polling.
     #[inline]
-    pub fn set_eagerness(&self, link: &Link<'_>, choice: &Choice<'_>, wanted: bool) {
+    pub fn set_eagerness(&self, link: &Link<'_>, choice: Choice, wanted: bool) {
         // A worker polls in any case, so its caller might as well.
-        let by_worker = link.last().has(Header::BY_WORKER);
-        let eager = wanted || (by_worker && !choice.fixed);
-        if !link.eager.replace(eager) && eager {
+        let by_worker = link.last().has(Flag::ByWorker);
+        let eager = wanted || (by_worker && !choice.is_fixed());
+        if !link.set(Flag::Eager, eager) && eager {
             self.steer_server(link);
         }
     }

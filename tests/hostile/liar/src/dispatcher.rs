@@ -59,7 +59,7 @@ fn dispatch(method: u16, arguments: &[u8]) -> Option<Vec<u8>> {
     let outcome =
         ShapesProxy::dispatch(&Identity, Call { method, arguments: &mut arguments.to_vec(), limit: LIMIT, reply });
     assert_eq!(outcome.is_ok(), result.is_some(), "a call has a result or an error");
-    result
+    result.map(|reply| reply.to_vec())
 }
 
 /// The first byte picks the method, or asks for a corrupted tree. Says whether the method ran.

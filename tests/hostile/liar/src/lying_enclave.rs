@@ -4,10 +4,11 @@
 use std::cell::{OnceCell, RefCell};
 
 use enclave_calls::{CallError, Ending, Serves};
-use enclave_calls_core::boundary::{Inbox, Region, Spares, Word};
+use enclave_calls_core::boundary::{Inbox, Region, Word};
+use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::{read_reply, Call};
 use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{self, Exchange, Flow, Kind, Leases, Link, Mode, Side, Watch};
+use enclave_calls_core::protocol::{self, Exchange, Flag, Flow, Kind, Leases, Link, Side, Watch};
 use enclave_calls_core::wire::Message;
 use hostile_enclave::{Mirror, PeerProxy, TargetProxy, Tree};
 
@@ -16,7 +17,6 @@ use crate::{payload, Liar, MESSAGE_LIMIT};
 
 struct HonestHost {
     region: Region,
-    spares: Spares,
     liar: RefCell<Liar>,
     ending: OnceCell<Ending>,
 }
@@ -26,7 +26,7 @@ pub fn play(script: &[u8]) -> u32 {
     let arena = Arena::reused();
     let [region, lying] = [View::Honest, View::Lying].map(|view| arena.region(view).expect("the arena is a region"));
     let liar = Liar::new(lying, Direction::Ocall, script).into();
-    let host = HonestHost { region, spares: Spares::default(), liar, ending: OnceCell::new() };
+    let host = HonestHost { region, liar, ending: OnceCell::new() };
     let (leases, mut replies) = (Leases::new(host.region.queue(Direction::Ecall)), 0);
     while host.let_the_enclave_move().is_ok() {
         let serve = |link: &Link<'_>| protocol::serve(&host, link).is_ok();
@@ -47,7 +47,7 @@ impl HonestHost {
         self.liar.borrow_mut().script.below(count)
     }
 
-    fn let_the_enclave_move(&self) -> Result<(), CallError> {
+    fn let_the_enclave_move(&self) -> Fallible {
         let mut liar = self.liar.borrow_mut();
         if liar.script.is_over() || self.ending.get().is_some() {
             return Err(self.end(Ending::ShutDown));
@@ -57,7 +57,7 @@ impl HonestHost {
     }
 
     /// An ECALL that the host may give up on, as at a timeout.
-    fn call(&self, leases: &Leases) -> Result<(), CallError> {
+    fn call(&self, leases: &Leases) -> Fallible {
         let (method, arguments) = {
             let script = &mut self.liar.borrow_mut().script;
             let method = payload::method(script, Direction::Ecall);
@@ -66,7 +66,7 @@ impl HonestHost {
         let (request, mut inbox) = (Message::of(&arguments), <Inbox>::default());
         let lease = leases.take(self.choose(2)).expect("no call is in flight");
         let link = leases.link(self.region.queue(Direction::Ecall), &lease);
-        link.mode.set(Mode { detached: self.choose(4) == 3, ..Mode::default() });
+        link.set(Flag::Detached, self.choose(4) == 3);
         let mut exchange = leases.post(&link, Kind::Offer, method, &request);
         let outcome = self.see_out(&mut exchange, &link, leases, &request, &mut inbox);
         leases.note(&link);
@@ -81,7 +81,7 @@ impl HonestHost {
         leases: &Leases,
         request: &Message<'_>,
         inbox: &mut Inbox,
-    ) -> Result<(), CallError> {
+    ) -> Fallible {
         let mut abandoned = false;
         while let Flow::Stalled(watch) = exchange.step(self, link, request, inbox)? {
             if !abandoned && self.choose(16) == 15 {
@@ -120,19 +120,15 @@ impl Side for HonestHost {
         MESSAGE_LIMIT
     }
 
-    fn spares(&self) -> &Spares {
-        &self.spares
-    }
-
-    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Result<(), CallError> {
+    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Fallible {
         PeerProxy::dispatch(&Mirror, call)
     }
 
-    fn check(&self) -> Result<(), CallError> {
+    fn check(&self) -> Fallible {
         Ok(())
     }
 
-    fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Result<(), CallError> {
+    fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Fallible {
         self.let_the_enclave_move()
     }
 
@@ -140,7 +136,7 @@ impl Side for HonestHost {
         let _ = self.let_the_enclave_move();
     }
 
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         self.ending.get_or_init(|| cause).clone().after_starting()
     }
 }

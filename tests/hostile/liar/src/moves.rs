@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use enclave_calls::{CallError, Ending};
-use enclave_calls_core::boundary::{Inbox, Region, Spares, Word};
+use enclave_calls_core::boundary::{Inbox, Region, Word};
+use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::{no_such_method, Call};
 use enclave_calls_core::protocol::layout::{Direction, Slot, INLINE_WORDS, MAX_WORKERS};
 use enclave_calls_core::protocol::{self, Header, Kind, Link, Role, Side, Watch};
@@ -35,12 +36,12 @@ pub struct Liar {
 }
 
 /// Lets the liar write with the library's own code.
-struct Pen(Region, Spares);
+struct Pen(Region);
 
 impl Liar {
     /// A peer that makes calls in the direction `calls`, and answers the others.
     pub fn new(region: Region, calls: Direction, script: &[u8]) -> Self {
-        let (script, pen) = (Script::new(script), Pen(region, Spares::default()));
+        let (script, pen) = (Script::new(script), Pen(region));
         Self { script, lies: true, pen, calls, sending: BTreeMap::new(), seen: vec![0] }
     }
 
@@ -69,7 +70,7 @@ impl Liar {
         let (queue, last) = (self.pen.0.queue(place.0), self.header(place));
         queue.head.reach.fetch_max(place.1 as u64 + 1, Relaxed);
         let tag = Header::tag(self.slot(place).claim.ticket.load(Relaxed).wrapping_add(1));
-        let link = queue.link(place.1, Role::Caller, last);
+        let link = Link::new(queue, place.1, Role::Caller, last);
         let sent = link.start(kind, method, tag, &Message::of(&bytes));
         self.seen.extend([last.0, link.last().0]);
         self.sending.insert((place.0 as usize, place.1), (link.last(), bytes, sent));
@@ -80,7 +81,7 @@ impl Liar {
         let header = self.header(place);
         match self.sending.get_mut(&(place.0 as usize, place.1)).filter(|(ours, ..)| *ours == header) {
             Some((_, bytes, sent)) if *sent < bytes.len() => {
-                let link = self.pen.0.queue(place.0).link(place.1, Role::Caller, header);
+                let link = Link::new(self.pen.0.queue(place.0), place.1, Role::Caller, header);
                 let _ = link.push(&self.pen, &Message::of(bytes), 0, sent);
             }
             Some(_) => {}
@@ -102,7 +103,7 @@ impl Liar {
     /// The message in a slot, which has to fit in the window.
     pub fn read(&self, place: Place) -> Vec<u8> {
         let (link, mut inbox) =
-            (self.region().queue(place.0).link(place.1, Role::Caller, self.header(place)), <Inbox>::default());
+            (Link::new(self.region().queue(place.0), place.1, Role::Caller, self.header(place)), <Inbox>::default());
         protocol::receive(&self.pen, &link, &mut inbox).expect("the message is sound").expect("the message is whole");
         inbox.bytes().to_vec()
     }
@@ -247,25 +248,21 @@ impl Side for Pen {
         usize::MAX
     }
 
-    fn spares(&self) -> &Spares {
-        &self.1
-    }
-
-    fn dispatch(&self, _: &Link<'_>, _: Call<'_>) -> Result<(), CallError> {
+    fn dispatch(&self, _: &Link<'_>, _: Call<'_>) -> Fallible {
         Err(no_such_method())
     }
 
-    fn check(&self) -> Result<(), CallError> {
+    fn check(&self) -> Fallible {
         Ok(())
     }
 
-    fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Result<(), CallError> {
+    fn wait(&self, _: &Link<'_>, _: Watch<'_>) -> Fallible {
         unreachable!("a liar never waits")
     }
 
     fn wake(&self, _: &Word) {}
 
-    fn end(&self, cause: Ending) -> CallError {
+    fn end(&self, cause: Ending) -> Box<CallError> {
         cause.after_starting()
     }
 }

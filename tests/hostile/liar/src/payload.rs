@@ -1,7 +1,8 @@
 //! Requests and replies that are valid, or nearly so.
 
 use enclave_calls::{CallError, Ecalls, Failure};
-use enclave_calls_core::graph::{Piece, RETURNED};
+use enclave_calls_core::boundary::Spare;
+use enclave_calls_core::graph::{Piece, FEEDS, KEPT};
 use enclave_calls_core::interface::Interface;
 use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::trusted::reserved;
@@ -16,10 +17,10 @@ const ECALLS: [&str; 6] = ["add", "echo", "relay", "inspect", "reverse", "count_
 
 /// `value` on the wire.
 pub fn encoded(value: &impl Serialize) -> Vec<u8> {
-    let (mut message, mut bytes) = (Message::new(usize::MAX), Vec::new());
+    let (mut message, mut bytes) = (Message::new(usize::MAX), Spare::default());
     message.put_copy(value);
     message.check().and_then(|()| message.append_to(&mut bytes, 0)).expect("the value can be encoded");
-    bytes
+    bytes.to_vec()
 }
 
 /// The number of the method of `I` that has this name.
@@ -102,7 +103,7 @@ pub fn graph(script: &mut Script) -> Vec<u8> {
     for index in 0..script.below(12) {
         let method = number::<TargetProxy>(script.pick(&ECALLS));
         let count = script.pick(&[1, 1, 1, 2, 0]);
-        bytes.extend((method | script.pick(&[RETURNED, 0])).to_le_bytes().into_iter().chain([count]));
+        bytes.extend((method | script.pick(&[0, FEEDS, FEEDS | KEPT])).to_le_bytes().into_iter().chain([count]));
         for _ in 0..count {
             let node = if script.once_in(32) { index } else { script.below(index.max(1)) };
             match script.below(if index == 0 { 1 } else { 4 }) {

@@ -80,7 +80,7 @@ fn set_written(liar: &Liar, bytes: usize) {
 #[test]
 fn no_method_runs_before_the_greeting_and_there_is_no_second_one() {
     let host = ungreeted();
-    assert_eq!(add(&host), Some(Err(Failure::Unavailable.before_running())));
+    assert_eq!(add(&host), Some(Err(*Failure::Unavailable.before_running())));
     host.greet();
     host.greet();
     assert_refused(&host, "no such method");
@@ -128,8 +128,11 @@ fn deep_values_and_huge_counts_are_refused() {
 #[test]
 fn a_graph_cannot_need_itself_or_a_later_call() {
     let host = greeted();
-    for need in [0, 1, Piece::MOST] {
-        host.call(reserved::GRAPH, [&[1, method("echo") as u8, 0, 1][..], &Piece::Result(need).encode()].concat());
+    for (helpers, need) in [0, 1, Piece::MOST].into_iter().flat_map(|need| [(0, need), (1, need)]) {
+        host.call(
+            reserved::GRAPH,
+            [&[helpers, method("echo") as u8, 0, 1][..], &Piece::Result(need).encode()].concat(),
+        );
         assert_refused(&host, "needs a later one");
     }
 }

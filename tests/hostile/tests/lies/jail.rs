@@ -97,8 +97,8 @@ fn a_broken_protocol_ends_the_jail_and_every_later_call() {
     ];
     for (violation, lie) in lies {
         let (mut scene, cause) = (Scene::stopped(), Ending::Protocol(violation));
-        assert_eq!(scene.echo(lie), Err(cause.clone().after_starting()));
-        assert_eq!(scene.target.add(1, 2), Err(cause.after_starting().never_ran()));
+        assert_eq!(scene.echo(lie), Err(*cause.clone().after_starting()));
+        assert_eq!(scene.target.add(1, 2), Err(*cause.after_starting().never_ran()));
         eventually("the jail is gone", || scene.target.jail_id().is_none().then_some(()));
         scene.end();
     }
@@ -113,7 +113,7 @@ fn an_old_reply_is_not_taken_for_a_new_one() {
     });
     assert_eq!(first, Ok(vec![1]));
     let second = scene.echo(|liar, place| liar.slot(place).header.store(old, SeqCst));
-    assert_eq!(second, Err(Ending::Protocol(Violation::OutOfTurn).after_starting()));
+    assert_eq!(second, Err(*Ending::Protocol(Violation::OutOfTurn).after_starting()));
     scene.end();
 }
 
@@ -126,7 +126,7 @@ fn a_bad_result_fails_its_call_and_changes_no_buffer() {
         let header = liar.header(place);
         liar.slot(place).header.store(header.next(Kind::Reply, header.method(), u32::MAX as usize, 0).0, SeqCst);
     });
-    assert_eq!(huge, Err(Failure::TooLarge { size: u32::MAX.into(), limit: MESSAGE_LIMIT as u64 }.after_starting()));
+    assert_eq!(huge, Err(*Failure::TooLarge { size: u32::MAX.into(), limit: MESSAGE_LIMIT as u64 }.after_starting()));
     let (mut first, mut second) = ([7; 4], [7; 4]);
     let overlong = encoded(&(Ok::<(), ()>(()), vec![0u8; 4], vec![0u8; 5]));
     let outcome = scene.call(
@@ -142,7 +142,7 @@ fn a_bad_result_fails_its_call_and_changes_no_buffer() {
 fn a_jail_that_stalls_holds_no_call_past_its_deadline() {
     let mut scene = Scene::stopped();
     let hurried = scene.target.with_timeout(Duration::from_millis(20));
-    assert_eq!(hurried.add(1, 2), Err(Failure::TimedOut.before_running()));
+    assert_eq!(hurried.add(1, 2), Err(*Failure::TimedOut.before_running()));
     let callers: Vec<_> = [10, 400_000].map(|size| (hurried.clone(), size)).into();
     let callers: Vec<_> =
         callers.into_iter().map(|(target, size)| thread::spawn(move || target.echo(&vec![0; size]))).collect();

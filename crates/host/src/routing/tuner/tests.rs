@@ -8,11 +8,13 @@ const JAIL: Traits = Traits { transition: 10 * MICRO, longest_gap: 50 * MICRO, i
 struct Caller {
     tuner: Tuner,
     now: u64,
+    /// It calls so many methods in turn. The others are switchless.
+    methods: u64,
 }
 
 impl Caller {
     fn starting(switchless: bool) -> Self {
-        Self { tuner: Tuner::new(switchless, Reason::Unmeasured), now: 0 }
+        Self { tuner: Tuner::new(switchless, Reason::Unmeasured), now: 0, methods: 1 }
     }
 
     /// Calls for `time`, at these ordinary and switchless costs. Returns the share of it spent switchless.
@@ -21,10 +23,12 @@ impl Caller {
         while self.now < until {
             let (switchless, calls) = (self.tuner.switchless, u64::from(self.tuner.period()));
             let cost = costs[usize::from(switchless)];
-            self.now += calls * (cost + gap);
-            spent_switchless += calls * (cost + gap) * u64::from(switchless);
+            let (all_calls, time) = (calls * self.methods, calls * (cost + gap + (self.methods - 1) * costs[1]));
+            self.now += time;
+            spent_switchless += time * u64::from(switchless);
+            let (start, end) = (self.now - cost, self.now);
             let sample =
-                Sample { start: self.now - cost, end: self.now, calls, transitions: 1, switchless, was_routed: true };
+                Sample { start, end, calls, all_calls, serial: 0, transitions: 1, switchless, was_routed: true };
             self.tuner.observe(&sample, JAIL);
         }
         spent_switchless as f64 / time as f64
@@ -72,4 +76,11 @@ fn bursts_shorter_than_an_epoch_add_up_to_a_decision() {
         caller.now += 10 * MILLI;
     }
     assert!(caller.tuner.chosen());
+}
+
+#[test]
+fn a_method_that_is_rare_among_dense_calls_stays_switchless_without_a_trial() {
+    let mut caller = Caller { methods: 400, ..Caller::starting(true) };
+    assert!(caller.call(2000 * MILLI, [10_200, 200], 0) >= 1.0);
+    assert_eq!(caller.tuner.reason, Reason::Efficient);
 }

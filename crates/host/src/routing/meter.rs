@@ -1,0 +1,132 @@
+//! Counts every call, and now and then times one. It writes only lines of the caller's own slot.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::OnceLock;
+
+use enclave_calls_core::boundary::Geometry;
+use enclave_calls_core::protocol::Link;
+
+use super::{now, Sample};
+
+/// Spare tallies at each end keep other allocations off a slot's cache lines.
+const MARGIN: usize = 4;
+
+/// The route that a call really took.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Switchless,
+    Ordinary,
+    FellBack,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn of(switchless: bool, wanted_worker: bool) -> Self {
+        match (switchless, wanted_worker) {
+            (true, _) => Self::Switchless,
+            (false, true) => Self::FellBack,
+            (false, false) => Self::Ordinary,
+        }
+    }
+}
+
+/// One slot's counts for one lane. Only the thread that has the slot writes them.
+#[derive(Default)]
+pub struct Tally {
+    outcomes: [AtomicU64; 3],
+    unsampled: AtomicU64,
+    /// [`Sample::serial`] at the last sample.
+    serial: AtomicU64,
+}
+
+impl Tally {
+    #[inline(always)]
+    pub fn count(&self, outcome: Outcome) {
+        increment(&self.outcomes[outcome as usize]);
+    }
+}
+
+/// For each of the host's roles and each slot, a tally for each lane.
+pub struct Tallies {
+    slots: [Box<[SlotTallies]>; 2],
+    lanes: usize,
+}
+
+type SlotTallies = OnceLock<Box<[Tally]>>;
+
+impl Tallies {
+    pub fn new(geometry: Geometry, lanes: usize) -> Self {
+        Self { slots: geometry.0.map(|slots| (0..slots).map(|_| OnceLock::new()).collect()), lanes }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, link: &Link<'_>, lane: usize) -> &Tally {
+        let tallies = &self.slots[link.role() as usize][link.index];
+        &tallies.get_or_init(|| (0..self.lanes + 2 * MARGIN).map(|_| Tally::default()).collect())[lane + MARGIN]
+    }
+
+    /// Starts on a call, and times it if it is the last of a `period`.
+    #[inline(always)]
+    pub fn meter(&self, link: &Link<'_>, lane: usize, period: u8) -> Meter<'_> {
+        let tally = self.of(link, lane);
+        Meter { lane, tally, start: (increment(&tally.unsampled) >= period.into()).then(now) }
+    }
+
+    /// How many calls of a lane had each [`Outcome`].
+    pub fn totals(&self, lane: usize) -> [u64; 3] {
+        let tallies = || self.slots.iter().flatten().filter_map(OnceLock::get).map(|slot| &slot[lane + MARGIN]);
+        [0, 1, 2].map(|outcome| tallies().map(|tally| tally.outcomes[outcome].load(Relaxed)).sum())
+    }
+}
+
+/// The accounting of one call.
+#[derive(Clone, Copy)]
+pub struct Meter<'a> {
+    pub(super) lane: usize,
+    tally: &'a Tally,
+    /// When the call began, if it is timed.
+    start: Option<u64>,
+}
+
+impl Meter<'_> {
+    #[inline(always)]
+    pub fn is_timed(&self) -> bool {
+        self.start.is_some()
+    }
+
+    #[inline(always)]
+    pub fn count(&self, outcome: Outcome) {
+        self.tally.count(outcome);
+    }
+
+    /// The call's sample, if it was timed. See [`Sample::serial`].
+    pub fn read(&self, outcome: Outcome, serial: u64) -> Option<Sample> {
+        let (calls, switchless) = (self.tally.unsampled.load(Relaxed), outcome == Outcome::Switchless);
+        let all_calls = serial.saturating_sub(self.tally.serial.load(Relaxed)).max(calls);
+        Some(Sample {
+            start: self.start?,
+            end: now(),
+            calls,
+            all_calls,
+            serial,
+            transitions: 1,
+            switchless,
+            was_routed: true,
+        })
+    }
+
+    /// Starts the next period.
+    pub(super) fn restart(&self, sample: &Sample) {
+        self.tally.unsampled.store(0, Relaxed);
+        self.tally.serial.store(sample.serial, Relaxed);
+    }
+}
+
+/// Not an atomic addition: there is one writer.
+#[inline(always)]
+fn increment(count: &AtomicU64) -> u64 {
+    let next = count.load(Relaxed) + 1;
+    count.store(next, Relaxed);
+    next
+}
