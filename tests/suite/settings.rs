@@ -1,5 +1,6 @@
 //! Settings take effect, or are refused with the reason.
 
+use std::fs;
 use std::time::Duration;
 
 use conformance_enclave::SubjectProxy;
@@ -14,7 +15,7 @@ fn route_of(stats: &Stats, method: &str) -> (Route, Reason) {
 }
 
 fn allowed_cores() -> String {
-    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let status = fs::read_to_string("/proc/thread-self/status").unwrap();
     status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap().into()
 }
 
@@ -91,13 +92,24 @@ on! { every_backend:
 
     fn the_callers_thread_is_pinned_only_on_request(place: &Place) {
         let (cores, before) = (std::thread::available_parallelism().unwrap().get(), allowed_cores());
-        for affinity in [Affinity::Floating, Affinity::Grouping, Affinity::Pairing] {
+        for affinity in [Affinity::Floating, Affinity::Grouping, Affinity::Pairing, Affinity::Sharing] {
             let client = place.launch(|backend| backend.affinity(affinity).route(Route::Switchless));
             (0..100).for_each(|value| assert_eq!(client.add(value, 1), Ok(value + 1)));
             assert_eq!(allowed_cores(), before);
             let pinned =
                 client.spawn(|client| client.pin_this_thread().map(|()| allowed_cores())).join().unwrap().unwrap();
             assert!(cores == 1 || (pinned == before) == (affinity == Affinity::Floating), "{affinity:?}: {pinned}");
+        }
+    }
+
+    fn a_jail_that_shares_its_callers_core_stays_there_and_never_polls(place: &Place) {
+        let client = place.launch(|backend| backend.affinity(Affinity::Sharing));
+        let core = client.spawn(|client| client.pin_this_thread().map(|()| allowed_cores())).join().unwrap().unwrap();
+        (0..100).for_each(|value| assert_eq!(client.add(value, 1), Ok(value + 1)));
+        assert_eq!(client.stats().method("add").map(|add| add.switchless), Some(0));
+        for thread in client.jail_id().into_iter().flat_map(|jail| fs::read_dir(format!("/proc/{jail}/task")).unwrap()) {
+            let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+            assert!(status.contains("enclave-jail") || status.contains(&format!("{core}\n")), "{core} in {status}");
         }
     }
 

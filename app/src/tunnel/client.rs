@@ -1,10 +1,12 @@
 //! The client's host half. It holds no session key, and only passes batches on.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{anyhow, Context, Result};
 use backends::Choice;
+use enclave_calls::Affinity;
 use tunnel_enclave::batch::{Lane, SERVER};
 use tunnel_enclave::link::Millis;
 use tunnel_enclave::{Identity, Status, TunnelProxy};
@@ -32,7 +34,10 @@ impl Client {
         key_log: Option<&std::path::Path>,
     ) -> Result<Self> {
         let secrets = key_log.map(files::follow).transpose()?.map(Secrets::new).map(Mutex::new);
-        let enclave = TunnelProxy::launch(choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?)?;
+        // A jail and the thread that feeds it take turns. Waking another core for each would cost a fifth of the speed.
+        let affinity = if choice.backend.is_jailed() { Affinity::Sharing } else { Affinity::Floating };
+        let backend = choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?;
+        let enclave = TunnelProxy::launch(backend.affinity(affinity))?;
         enclave
             .start(identity, configuration, key_log.is_some())?
             .map_err(|cause| anyhow!("the configuration is refused: {cause}"))?;
@@ -50,6 +55,10 @@ impl Client {
 }
 
 impl End for Client {
+    fn move_in(&self) -> io::Result<()> {
+        self.enclave.pin_this_thread()
+    }
+
     fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>> {
         // A TLS library logs a key before it sends under it. The packets have been read, so their keys are there.
         let secrets = self.secrets().map(|mut secrets| secrets.news()).unwrap_or_default();

@@ -38,6 +38,10 @@ pub struct Arrivals<'a> {
 
 /// A client or the server. It answers with batches, whose lanes are the device and its peers.
 pub trait End {
+    /// Prepares the thread that is going to serve it.
+    fn move_in(&self) -> io::Result<()> {
+        Ok(())
+    }
     /// Deals with what has arrived.
     fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>>;
     /// Runs its timers. It is called five times a second, and also returns lines for the log.
@@ -61,6 +65,7 @@ impl Pump {
 
     /// Serves `end` until it fails, the device is deleted, or `stop` is set.
     pub fn run(&mut self, end: &dyn End, stop: &AtomicBool) -> Result<()> {
+        end.move_in()?;
         let (start, epoch) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed()?);
         let (mut packets, mut datagrams, mut paths) = (Batch::default(), Batch::default(), Vec::new());
         let clock = || (epoch + start.elapsed()).as_millis() as Millis;

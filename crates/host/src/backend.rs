@@ -30,6 +30,7 @@ pub(crate) enum Place {
 
 /// How the library's workers and the threads that call [`pin_this_thread`](crate::Enclave::pin_this_thread) share cores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Affinity {
     /// Nothing is pinned. A worker is only kept off the core of the caller that needs it.
     #[default]
@@ -38,6 +39,9 @@ pub enum Affinity {
     Grouping,
     /// Workers and callers are each dealt over all the cores, so that each core has both.
     Pairing,
+    /// The enclave's threads and the callers all take the launching thread's core, and nobody polls. For one busy
+    /// caller of long methods in a jail: a hand-off there wakes no other core, and finds the message in the cache.
+    Sharing,
 }
 
 #[derive(Clone, Default)]

@@ -13,7 +13,7 @@ use enclave_calls_core::protocol::layout::{Direction, MAX_SLOTS, MAX_THREADS, MA
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message};
 
-use crate::backend::{Backend, Place, Settings};
+use crate::backend::{Affinity, Backend, Place, Settings};
 use crate::calls::{HostCrew, Options, Served, Slots};
 use crate::handle::{Enclave, Proxy};
 use crate::inside::pool::Pool;
@@ -146,7 +146,8 @@ fn prepare(
     words.message_limit.store(settings.message_limit as u64, Relaxed);
     words.task_limit.store(settings.task_limit as u64, Relaxed);
 
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = std::thread::available_parallelism().ok().filter(|_| settings.affinity != Affinity::Sharing);
+    let cores = cores.map_or(1, usize::from);
     let counts = [settings.workers, settings.host_workers].map(|count| count.unwrap_or(default_workers(cores)));
     let router = Router::new(traits, settings, geometry, [cores > 1 && counts[0] > 0, cores > 1])?;
     if let Some(method) = router.tied_method().filter(|_| place.is_jailed()) {

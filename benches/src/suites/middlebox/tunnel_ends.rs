@@ -51,6 +51,11 @@ pub struct Metered {
 }
 
 impl End for Metered {
+    fn move_in(&self) -> std::io::Result<()> {
+        let Role::Enclave(client) = &self.role else { return Ok(()) };
+        client.move_in()
+    }
+
     fn exchange(&self, now: Millis, arrivals: Arrivals<'_>) -> Result<Vec<u8>> {
         match &self.role {
             Role::Server(server) => server.exchange(now, arrivals),

@@ -31,7 +31,9 @@ pub struct Placement {
 impl Placement {
     pub fn new(affinity: Affinity) -> Self {
         let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
-        let cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect();
+        let only = sched_getcpu().ok().filter(|_| affinity == Affinity::Sharing);
+        let is_used = |&core: &usize| allowed.is_set(core) == Ok(true) && only.is_none_or(|only| only == core);
+        let cores = (0..CpuSet::count()).filter(is_used).collect();
         let avoided = [(); 2].map(|()| (0..MAX_WORKERS + MAX_THREADS).map(|_| AtomicUsize::new(NO_CORE)).collect());
         Self { affinity, cores, jail: OnceLock::new(), avoided, pinned_callers: AtomicUsize::new(0) }
     }
@@ -55,15 +57,15 @@ impl Placement {
         }
     }
 
-    /// Applies an explicit affinity to the first `count` workers.
+    /// Applies an explicit affinity to the first `count` workers, or to all threads if they share a core.
     pub fn pin_workers(&self, region: &Region, direction: Direction, count: usize) {
-        for worker in 0..count {
+        for worker in 0..if self.affinity == Affinity::Sharing { MAX_WORKERS + MAX_THREADS } else { count } {
             match self.affinity {
                 Affinity::Floating => {}
                 Affinity::Grouping => {
                     self.confine(region, direction, worker, self.cores.iter().skip(self.cores.len() / 2))
                 }
-                Affinity::Pairing => {
+                Affinity::Pairing | Affinity::Sharing => {
                     self.confine(region, direction, worker, self.cores.iter().cycle().skip(worker).take(1))
                 }
             }
@@ -75,7 +77,9 @@ impl Placement {
         let cores = match self.affinity {
             Affinity::Floating => return Ok(()),
             Affinity::Grouping => set_of(self.cores.iter().take((self.cores.len() / 2).max(1))),
-            Affinity::Pairing => set_of(self.cores.iter().cycle().skip(turn % self.cores.len().max(1)).take(1)),
+            Affinity::Pairing | Affinity::Sharing => {
+                set_of(self.cores.iter().cycle().skip(turn % self.cores.len().max(1)).take(1))
+            }
         };
         Ok(sched_setaffinity(Pid::from_raw(0), &cores)?)
     }
@@ -95,7 +99,7 @@ impl Placement {
             (Some(_), Direction::Ocall) => return,
             (None, _) => Pid::this(),
         };
-        if process::has_thread(owner, id) {
+        if id.as_raw() != 0 && process::has_thread(owner, id) {
             let _ = sched_setaffinity(id, &set_of(cores));
         }
     }
