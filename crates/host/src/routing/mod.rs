@@ -15,8 +15,8 @@ mod workers;
 pub use graph_times::GraphTimes;
 pub use meter::{Meter, Outcome};
 pub use router::{Choice, Router, Trait};
-pub use stats::{MethodStats, PoolStats, Stats};
-pub use tuner::{Reason, Sample};
+pub use stats::{MethodStats, PoolStats, Reason, Stats};
+pub use tuner::Sample;
 pub use workers::{default_workers, Workers};
 
 /// Nanoseconds since the first use. Unlike an `Instant`, they fit in an atomic.

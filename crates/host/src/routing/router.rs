@@ -12,8 +12,9 @@ use enclave_calls_core::protocol::Link;
 use enclave_calls_core::trusted::reserved;
 
 use super::meter::{Meter, Outcome, Tallies};
-use super::tuner::{Reason, Sample, Traits, Tuner};
+use super::tuner::{Sample, Traits, Tuner};
 use super::workers::{DENSE_GAP, REPLY_POLLING};
+use super::Reason;
 use crate::backend::Settings;
 use crate::lock;
 
@@ -220,7 +221,12 @@ impl Router {
     fn traits(&self, lane: usize) -> Traits {
         let is_ocall = lane / LANES_PER_METHOD >= self.first_ocall;
         let longest_gap = if is_ocall { REPLY_POLLING } else { DENSE_GAP }.as_nanos() as u64;
-        Traits { transition: self.transitions[lane % 2].load(Relaxed), longest_gap, is_ocall }
+        Traits {
+            transition: self.transitions[lane % 2].load(Relaxed),
+            hands_over: lane % 2 == 1,
+            longest_gap,
+            is_ocall,
+        }
     }
 
     #[cfg(feature = "tracing")]

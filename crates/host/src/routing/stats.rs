@@ -9,7 +9,7 @@ use enclave_calls_core::protocol::layout::{Direction, Post};
 use serde::{Deserialize, Serialize};
 
 use super::router::LANES_PER_METHOD;
-use super::{Outcome, Reason, Router};
+use super::{Outcome, Router};
 use crate::lock;
 use crate::shared::Shared;
 
@@ -59,6 +59,40 @@ pub struct MethodStats {
     pub route: Route,
     /// Why.
     pub reason: Reason,
+}
+
+/// Why a method takes its route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It was set.
+    Explicit,
+    /// There have been too few calls to tell.
+    Unmeasured,
+    /// No worker could poll: there is one core, or no worker.
+    NoWorker,
+    /// Calls are too far apart to keep a worker awake for.
+    Sparse,
+    /// Its switchless efficiency is above Kim's threshold.
+    Efficient,
+    /// Its switchless efficiency is low: the method takes much longer than its transitions.
+    Long,
+    /// Both routes were tried, and this one was faster.
+    Measured,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Explicit => "set explicitly",
+            Self::Unmeasured => "too few calls",
+            Self::NoWorker => "no worker can poll",
+            Self::Sparse => "calls are sparse",
+            Self::Efficient => "high efficiency",
+            Self::Long => "low efficiency",
+            Self::Measured => "measured faster",
+        })
+    }
 }
 
 /// The threads that serve one direction, workers and relief threads together.

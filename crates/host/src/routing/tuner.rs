@@ -3,19 +3,19 @@
 //! Kim's switchless efficiency says where a worker could pay. Where it could, the other route gets a short trial
 //! now and then, and the measurement decides. The tuner reads no clock: it sees only samples.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+use super::Reason;
 
 const MICRO: u64 = 1_000;
 const MILLI: u64 = 1_000_000;
-/// Kim's threshold (Applied Sciences 11, 8379). It only labels a lane in the statistics.
+/// Kim's threshold (Applied Sciences 11, 8379). Below it, transitions are too small a part of a call for a trial.
 const EFFICIENT: f64 = 0.09;
-/// Below this, transitions are too small a part of a call to be worth a trial.
-const HOPELESS: f64 = 0.02;
+/// What a hand-off may cost when it wakes an idle core, whatever it cost at launch.
+const COLD_HAND_OFF: u64 = 20 * MICRO;
 /// How long a route runs before it is measured: a worker has to wake, and queues have to form.
 const WARM_UP: u64 = 400 * MICRO;
 const EPOCH: u64 = 2 * MILLI;
+/// The kernel takes several epochs to spread callers that were taking turns over the cores.
+const SPREADING: u64 = 5 * EPOCH;
 const FEWEST_SAMPLES: usize = 5;
 const FIRST_PAUSE: u64 = 8 * MILLI;
 const LONGEST_PAUSE: u64 = 1000 * MILLI;
@@ -23,40 +23,6 @@ const LONGEST_PAUSE: u64 = 1000 * MILLI;
 const MARGIN: f64 = 1.05;
 /// About this much calling goes by between two samples, which keeps their cost near 1%.
 const SAMPLE_SPACING: u64 = 25 * MICRO;
-
-/// Why a method takes its route.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Reason {
-    /// It was set.
-    Explicit,
-    /// There have been too few calls to tell.
-    Unmeasured,
-    /// No worker could poll: there is one core, or no worker.
-    NoWorker,
-    /// Calls are too far apart to keep a worker awake for.
-    Sparse,
-    /// Its switchless efficiency is above Kim's threshold.
-    Efficient,
-    /// Its switchless efficiency is low: the method takes much longer than its transitions.
-    Long,
-    /// Both routes were tried, and this one was faster.
-    Measured,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Explicit => "set explicitly",
-            Self::Unmeasured => "too few calls",
-            Self::NoWorker => "no worker can poll",
-            Self::Sparse => "calls are sparse",
-            Self::Efficient => "high efficiency",
-            Self::Long => "low efficiency",
-            Self::Measured => "measured faster",
-        })
-    }
-}
 
 /// One timed call. Times are in nanoseconds.
 #[derive(Clone, Copy)]
@@ -82,6 +48,8 @@ pub struct Sample {
 pub struct Traits {
     /// The cost of an ordinary round trip.
     pub transition: u64,
+    /// The ordinary route wakes another thread.
+    pub hands_over: bool,
     /// The longest idle time between calls that a worker should poll through.
     pub longest_gap: u64,
     /// Samples time the handler alone, so only the rate shows what a route costs.
@@ -202,8 +170,10 @@ impl Tuner {
             (epoch.wall + since_last, epoch.calls + sample.calls * transitions, epoch.samples + 1);
         epoch.all_calls += sample.all_calls * transitions;
         let interval = epoch.wall as f64 / epoch.calls as f64;
-        // Only a worker needs time to show its worth. A trial of the ordinary route that is clearly lost ends early.
-        let is_lost = self.stage == Stage::Trial && !self.switchless && interval > 1.7 * self.figures[1].interval;
+        // A trial that is clearly lost ends early, unless its worker has yet to come.
+        let is_lost = self.stage == Stage::Trial
+            && self.switchless == sample.switchless
+            && interval > 1.7 * self.figures[usize::from(!self.switchless)].interval;
         if epoch.samples < FEWEST_SAMPLES || epoch.wall < if is_lost { EPOCH / 8 } else { EPOCH } {
             return;
         }
@@ -211,6 +181,10 @@ impl Tuner {
         latencies.sort_unstable();
         let latency = latencies[latencies.len() / 2] as f64;
         let figures = Figures { latency, interval, gap: epoch.wall as f64 / epoch.all_calls as f64 - latency };
+        // The ordinary route is uneven, and one bad epoch should not cost it its place.
+        let last = self.figures[0].interval;
+        let is_blip = !self.switchless && self.stage == Stage::Settled && (last..1.6 * last).contains(&interval);
+        let figures = Figures { interval: if is_blip { (3.0 * last + interval) / 4.0 } else { interval }, ..figures };
         self.epoch = Epoch::default();
         (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval / self.transitions);
         if adapts {
@@ -233,6 +207,14 @@ impl Tuner {
         let is_sparse = figures.gap > traits.longest_gap as f64;
         let better = self.switchless_is_better(traits);
         if self.stage == Stage::Trial {
+            let is_crowded = !self.switchless && figures.latency > 1.4 * figures.interval;
+            if better
+                && is_crowded
+                && figures.interval < 1.5 * self.figures[1].interval
+                && now < self.warm_at + SPREADING
+            {
+                return;
+            }
             let is_upset = better == self.switchless;
             self.pause = if is_upset { FIRST_PAUSE } else { (self.pause * 4).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
             (self.stage, self.reason, self.last_trial) = (Stage::Settled, Reason::Measured, now);
@@ -240,12 +222,13 @@ impl Tuner {
             return self.take(better, now);
         }
         // With callers queueing for a worker, latency is mostly waiting; the interval still bounds the method's time.
-        let efficiency = self.efficiency.max(traits.transition as f64 / figures.interval);
+        let dearest = if traits.hands_over { traits.transition.max(COLD_HAND_OFF) } else { traits.transition };
+        let efficiency = dearest as f64 / figures.interval.min(self.duration / self.transitions);
         let has_changed = figures.interval.max(self.tried_at) > 1.4 * figures.interval.min(self.tried_at);
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {
             self.reason = Reason::Sparse;
-        } else if efficiency < HOPELESS {
+        } else if efficiency < EFFICIENT {
             self.reason = Reason::Long;
             self.take(false, now);
         } else if self.switchless && !is_sparse && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0
@@ -254,8 +237,10 @@ impl Tuner {
             self.reason = if self.reason == Reason::Measured { Reason::Measured } else { Reason::Efficient };
         } else if rested >= self.pause || ((has_changed || better != self.switchless) && rested >= 4 * FIRST_PAUSE) {
             if self.reason != Reason::Measured {
-                self.reason = if efficiency > EFFICIENT { Reason::Efficient } else { Reason::Long };
+                self.reason = Reason::Efficient;
             }
+            // What earlier trials showed no longer holds, and one trial can be wrong.
+            self.pause = if has_changed { self.pause.min(FIRST_PAUSE) } else { self.pause };
             self.stage = Stage::Trial;
             self.take(!self.switchless, now);
         } else if self.reason == Reason::Sparse {

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const JAIL: Traits = Traits { transition: 10 * MICRO, longest_gap: 50 * MICRO, is_ocall: false };
+const JAIL: Traits = Traits { transition: 10 * MICRO, hands_over: true, longest_gap: 50 * MICRO, is_ocall: false };
 
 /// One caller, on a clock of its own.
 struct Caller {
