@@ -17,7 +17,7 @@ const MODEST: usize = (1 << 20) + 4096;
 /// One up to this size is kept while [`Spare::keep_large`] says so.
 const LARGE: usize = (32 << 20) + 4096;
 
-/// Nobody waits for this lock, except to release memory: a thread that finds it taken uses the allocator.
+/// Nobody waits for this lock, which a fork could leave taken: a thread that finds it taken uses the allocator.
 static KEPT: SpinMutex<[Vec<u8>; 4]> = SpinMutex::new([Vec::new(), Vec::new(), Vec::new(), Vec::new()]);
 static KEEPS_LARGE: AtomicBool = AtomicBool::new(false);
 
@@ -61,8 +61,8 @@ impl Spare {
 
     /// Says whether large buffers are kept from now on. Whoever turns that on has to turn it off, which frees them.
     pub fn keep_large(keeps: bool) {
-        if KEEPS_LARGE.swap(keeps, Relaxed) && !keeps {
-            let mut kept = KEPT.lock();
+        KEEPS_LARGE.store(keeps, Relaxed);
+        if let Some(mut kept) = KEPT.try_lock().filter(|_| !keeps) {
             let large =
                 [0, 1, 2, 3].map(|index| (kept[index].capacity() > MODEST).then(|| mem::take(&mut kept[index])));
             drop((kept, large));

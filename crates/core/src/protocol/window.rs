@@ -94,11 +94,12 @@ impl<'a> Link<'a> {
         self.ring(side);
     }
 
-    /// Copies the last accepted message in one step, if it is a single chunk and within `limit`.
+    /// Copies the last accepted message in one step, if it is a single chunk, within `limit`, and fits in place.
+    /// The mask that bounds its length by that then does for a fence.
     #[inline(never)]
     pub(super) fn take_from_window<const N: usize>(&self, inbox: &mut Inbox<N>, limit: usize) -> bool {
         let (size, window) = (self.last().size(), self.window());
-        let len = clamp(size, CHUNK_BYTES);
+        let len = clamp(size, CHUNK_BYTES.min(N * 8));
         if size <= INLINE_BYTES {
             return false;
         }

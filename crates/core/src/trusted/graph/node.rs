@@ -62,8 +62,10 @@ impl<'a> Node<'a> {
                 }
                 (Piece::Bytes(_), bytes) => Some(bytes),
                 (Piece::Result(need) | Piece::Ok(need), _) if need >= index => return Err(unsound()),
-                (Piece::Result(need), _) => result_of(clamp(need, index)),
-                (Piece::Ok(need), _) => result_of(clamp(need, index)).and_then(|result| result.strip_prefix(OK_TAG)),
+                (Piece::Result(need), _) => result_of(clamp(need, index.saturating_sub(1))),
+                (Piece::Ok(need), _) => {
+                    result_of(clamp(need, index.saturating_sub(1))).and_then(|result| result.strip_prefix(OK_TAG))
+                }
             };
             if gathered.is_ok() {
                 gathered = match part {
