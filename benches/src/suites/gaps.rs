@@ -10,7 +10,7 @@ use backends::Choice;
 use enclave_calls::{Backend, Route};
 use nix::sys::signal::{kill, Signal};
 use nix::unistd::Pid;
-use workloads::{Packet, Record};
+use workloads::{Either, Packet, Record};
 
 use super::awaited::spawned;
 use super::host::{self, launch, size_name};
@@ -23,6 +23,7 @@ const PACE: Pace = Pace { rounds: 20, ..Pace::BRISK };
 pub fn run(bench: &mut Bench) -> Result<()> {
     digest(bench)?;
     shapes(bench)?;
+    depths(bench)?;
     conditions(bench)
 }
 
@@ -100,6 +101,23 @@ fn shapes(bench: &mut Bench) -> Result<()> {
         echo!(format!("Vec<f32> of {name}"), echo_floats, Vec::from_iter((0..size / 4).map(|number| number as f32)));
         echo!(format!("{name} in an Option in a struct"), echo_packet, Packet { id: 1, body: Some(vec![7; size]) });
         echo!(format!("{name} in a Result"), echo_result, Ok::<_, String>(vec![7u8; size]));
+    }
+    Ok(())
+}
+
+/// A value goes in and back, then also out to an OCALL, and then also in again. Each level is two more crossings.
+fn depths(bench: &mut Bench) -> Result<()> {
+    let enclave = &launch(bench.backend, Route::Auto)?;
+    let bytes = |size| (format!("{} in a struct", size_name(size)), Ok(Packet { id: 1, body: Some(vec![7; size]) }));
+    let strings = |count| (format!("{count} strings"), Err(Record { id: 1, fields: vec!["a field".into(); count] }));
+    for (name, value) in [bytes(100), bytes(100_000), bytes(1_000_000), strings(1_000), strings(10_000)] {
+        let check = |result: Result<Either, _>| assert!(result.as_ref() == Ok(&value));
+        let contenders = vec![
+            Contender::each("ECALL", |_| check(enclave.echo_either(value.clone()))),
+            Contender::each("and an OCALL", |_| check(enclave.relay(value.clone(), false))),
+            Contender::each("and a nested ECALL", |_| check(enclave.relay(value.clone(), true))),
+        ];
+        bench.compare(&format!("by depth, {name}"), PACE, contenders);
     }
     Ok(())
 }

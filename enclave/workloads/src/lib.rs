@@ -31,6 +31,9 @@ pub struct Packet {
     pub body: Option<Vec<u8>>,
 }
 
+/// One of the two.
+pub type Either = Result<Packet, Record>;
+
 /// What the host does for the enclave.
 #[enclave_calls::ocalls]
 pub trait Outside {
@@ -44,6 +47,8 @@ pub trait Outside {
     fn read(&self) -> Vec<u8>;
     /// Calls [`Workloads::add`].
     fn call_back(&self, a: u64, b: u64) -> u64;
+    /// Its argument, by way of [`Workloads::echo_either`] if it is to `nest`.
+    fn reflect(&self, value: Either, nest: bool) -> Either;
 }
 
 /// What the benchmarks call.
@@ -87,6 +92,10 @@ pub trait Workloads {
     fn echo_map(&self, value: BTreeMap<u64, String>) -> BTreeMap<u64, String>;
     /// Its argument.
     fn echo_result(&self, value: Result<Vec<u8>, String>) -> Result<Vec<u8>, String>;
+    /// Its argument.
+    fn echo_either(&self, value: Either) -> Either;
+    /// Its argument, by way of [`Outside::reflect`].
+    fn relay(&self, value: Either, nest: bool) -> Either;
 }
 
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
@@ -193,9 +202,13 @@ impl Workloads for Bench {
         work(rounds, input).wrapping_add(independent)
     }
 
+    fn relay(&self, value: Either, nest: bool) -> Either {
+        self.host.reflect(value, nest).expect(ANSWERS)
+    }
+
     echoes! {
         echo_record: Record, echo_packet: Packet, echo_words: Vec<u64>, echo_floats: Vec<f32>,
-        echo_map: BTreeMap<u64, String>, echo_result: Result<Vec<u8>, String>
+        echo_map: BTreeMap<u64, String>, echo_result: Result<Vec<u8>, String>, echo_either: Either
     }
 }
 
