@@ -47,7 +47,7 @@ impl Hush {
     pub fn observe(&mut self, interval: u64, hosts_part: u64) -> Option<Waits> {
         self.samples[self.count as usize % WINDOW] = (interval, hosts_part);
         self.count = self.count.wrapping_add(1);
-        if self.count % WINDOW as u32 != 0 {
+        if !self.count.is_multiple_of(WINDOW as u32) {
             return None;
         }
         self.samples.sort_unstable();
