@@ -130,7 +130,8 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
     fn deserialize_enum<V: Visitor<'de>>(self, _: &'static str, names: &'static [&str], visitor: V) -> Read<V::Value> {
         let [len] = self.array()?;
         let written = self.take(len.into())?;
-        let name = names.iter().find(|name| name.as_bytes() == written);
+        // Names are short, and `==` would call `memcmp`.
+        let name = names.iter().find(|name| name.len() == written.len() && name.bytes().eq(written.iter().copied()));
         let name = name.ok_or_else(|| WireError::new("an enum has no such variant"))?;
         self.sized(|reader| visitor.visit_enum(Variant { reader, name }))
     }

@@ -111,7 +111,8 @@ impl Shared {
         let outcome = Outcome::of(by_worker, trip.fell_back);
         trip.meter.count(outcome);
         let sample = trip.meter.read(outcome, self.slots.leases.posted(link));
-        let sample = sample.map(|sample| Sample { transitions: link.turns.get().saturating_add(1), ..sample });
+        let (transitions, streamed) = (link.turns.get().saturating_add(1), trip.choice.streams(link.last().size()));
+        let sample = sample.map(|sample| Sample { transitions, streamed, ..sample });
         sample.iter().for_each(|sample| self.router.observe(&self.region, &trip.meter, sample));
         self.workers.unsteer(&self.region, link);
         self.vacate(lease, link);

@@ -112,6 +112,7 @@ impl Meter<'_> {
             serial,
             transitions: 1,
             switchless,
+            streamed: false,
             was_routed: true,
         })
     }

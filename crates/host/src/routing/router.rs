@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use enclave_calls_core::boundary::{Geometry, Region};
 use enclave_calls_core::interface::{Method, Route};
-use enclave_calls_core::protocol::layout::{Direction, Hint};
+use enclave_calls_core::protocol::layout::{Direction, Hint, WINDOW_WORDS};
 use enclave_calls_core::protocol::Link;
 use enclave_calls_core::trusted::reserved;
 
@@ -29,6 +29,18 @@ const TIED: u16 = 0x800;
 const CHATTY_TRANSITIONS: f64 = 16.0;
 /// A transition below this is about as cheap as reaching a worker.
 const CHEAP_TRANSITION: u64 = 300;
+
+/// The largest size of request.
+const STREAMED: usize = 3;
+
+#[inline(always)]
+fn size_class(size: usize) -> usize {
+    if size <= 256 {
+        0
+    } else {
+        1 + usize::from(size > 8 << 10) + usize::from(size > WINDOW_WORDS * 8)
+    }
+}
 
 /// A trait's name and methods.
 #[derive(Clone, Copy)]
@@ -57,6 +69,11 @@ impl Choice {
     #[inline(always)]
     pub fn is_tied(self) -> bool {
         self.plan & TIED != 0
+    }
+
+    /// Whether the request, or a reply of this size, is longer than the window.
+    pub fn streams(self, reply: usize) -> bool {
+        self.lane % LANES_PER_METHOD / 2 == STREAMED || size_class(reply) == STREAMED
     }
 
     /// Whether the call is worth waking a worker for, and waiting.
@@ -168,8 +185,7 @@ impl Router {
 
     #[inline(always)]
     pub fn choose(&self, direction: Direction, method: u16, size: usize, handed_over: bool) -> Choice {
-        let class = if size <= 256 { 0 } else { 1 + usize::from(size > 8 << 10) + usize::from(size > 256 << 10) };
-        let lane = self.entry(direction, method) * LANES_PER_METHOD + class * 2 + usize::from(handed_over);
+        let lane = self.entry(direction, method) * LANES_PER_METHOD + size_class(size) * 2 + usize::from(handed_over);
         Choice { lane, plan: self.plans[lane].load(Relaxed) }
     }
 

@@ -39,6 +39,8 @@ pub struct Sample {
     pub transitions: u32,
     /// Whether a worker served it.
     pub switchless: bool,
+    /// A message was longer than the window. A worker then also saves time by copying while its caller does.
+    pub streamed: bool,
     /// Whether the lane's choice decided its route. An OCALL of a switchless ECALL is switchless in any case.
     pub was_routed: bool,
 }
@@ -188,7 +190,7 @@ impl Tuner {
         self.epoch = Epoch::default();
         (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval / self.transitions);
         if adapts {
-            self.decide(figures, sample.end, traits);
+            self.decide(figures, sample, traits);
         }
     }
 
@@ -203,7 +205,7 @@ impl Tuner {
         self.efficiency = saved / self.duration.max(1.0);
     }
 
-    fn decide(&mut self, figures: Figures, now: u64, traits: Traits) {
+    fn decide(&mut self, figures: Figures, &Sample { end: now, streamed, .. }: &Sample, traits: Traits) {
         let is_sparse = figures.gap > traits.longest_gap as f64;
         let better = self.switchless_is_better(traits);
         if self.stage == Stage::Trial {
@@ -228,7 +230,7 @@ impl Tuner {
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {
             self.reason = Reason::Sparse;
-        } else if efficiency < EFFICIENT {
+        } else if efficiency < EFFICIENT && !streamed {
             self.reason = Reason::Long;
             self.take(false, now);
         } else if self.switchless && !is_sparse && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0

@@ -10,11 +10,12 @@ struct Caller {
     now: u64,
     /// It calls so many methods in turn. The others are switchless.
     methods: u64,
+    streams: bool,
 }
 
 impl Caller {
     fn starting(switchless: bool) -> Self {
-        Self { tuner: Tuner::new(switchless, Reason::Unmeasured), now: 0, methods: 1 }
+        Self { tuner: Tuner::new(switchless, Reason::Unmeasured), now: 0, methods: 1, streams: false }
     }
 
     /// Calls for `time`, at these ordinary and switchless costs. Returns the share of it spent switchless.
@@ -27,8 +28,17 @@ impl Caller {
             self.now += time;
             spent_switchless += time * u64::from(switchless);
             let (start, end) = (self.now - cost, self.now);
-            let sample =
-                Sample { start, end, calls, all_calls, serial: 0, transitions: 1, switchless, was_routed: true };
+            let sample = Sample {
+                start,
+                end,
+                calls,
+                all_calls,
+                serial: 0,
+                transitions: 1,
+                switchless,
+                streamed: self.streams,
+                was_routed: true,
+            };
             self.tuner.observe(&sample, JAIL);
         }
         spent_switchless as f64 / time as f64
@@ -83,4 +93,11 @@ fn a_method_that_is_rare_among_dense_calls_stays_switchless_without_a_trial() {
     let mut caller = Caller { methods: 400, ..Caller::starting(true) };
     assert!(caller.call(2000 * MILLI, [10_200, 200], 0) >= 1.0);
     assert_eq!(caller.tuner.reason, Reason::Efficient);
+}
+
+#[test]
+fn a_long_call_that_is_mostly_copying_gets_its_trial() {
+    let mut caller = Caller { streams: true, ..Caller::starting(false) };
+    caller.call(200 * MILLI, [3_000_000, 1_500_000], 0);
+    assert_eq!((caller.tuner.chosen(), caller.tuner.reason), (true, Reason::Measured));
 }
