@@ -79,7 +79,7 @@ impl Choice {
     /// Whether the call is worth waking a worker for, and waiting.
     #[inline(always)]
     pub fn insists(self) -> bool {
-        self.plan & (FIXED | CHATTY) != 0
+        self.plan & (FIXED | CHATTY) != 0 || self.streams(0)
     }
 }
 
