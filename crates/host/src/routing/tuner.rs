@@ -16,6 +16,8 @@ const WARM_UP: u64 = 400 * MICRO;
 const EPOCH: u64 = 2 * MILLI;
 /// The kernel takes several epochs to spread callers that were taking turns over the cores.
 const SPREADING: u64 = 5 * EPOCH;
+/// A surge of callers jams the workers until they take turns. A method that was quick gets so many epochs for that.
+const GRACE: u8 = 25;
 const FEWEST_SAMPLES: usize = 5;
 const FIRST_PAUSE: u64 = 8 * MILLI;
 const LONGEST_PAUSE: u64 = 1000 * MILLI;
@@ -77,6 +79,13 @@ struct Figures {
     gap: f64,
 }
 
+impl Figures {
+    /// Whether several callers were in a call at once.
+    fn is_crowded(self) -> bool {
+        self.latency > 1.4 * self.interval
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Settled,
@@ -106,6 +115,8 @@ pub struct Tuner {
     tried_at: f64,
     pause: u64,
     last_trial: u64,
+    /// What is left of [`GRACE`].
+    grace: u8,
 }
 
 impl Tuner {
@@ -127,6 +138,7 @@ impl Tuner {
             tried_at: 0.0,
             pause: 0,
             last_trial: 0,
+            grace: 0,
         }
     }
 
@@ -172,10 +184,10 @@ impl Tuner {
             (epoch.wall + since_last, epoch.calls + sample.calls * transitions, epoch.samples + 1);
         epoch.all_calls += sample.all_calls * transitions;
         let interval = epoch.wall as f64 / epoch.calls as f64;
-        // A trial that is clearly lost ends early, unless its worker has yet to come.
-        let is_lost = self.stage == Stage::Trial
-            && self.switchless == sample.switchless
-            && interval > 1.7 * self.figures[usize::from(!self.switchless)].interval;
+        // A trial that is clearly lost ends early, unless its worker has yet to come, or its callers to take turns.
+        let other = self.figures[usize::from(!self.switchless)];
+        let is_ready = !self.switchless || (sample.switchless && !other.is_crowded());
+        let is_lost = self.stage == Stage::Trial && is_ready && interval > 1.7 * other.interval;
         if epoch.samples < FEWEST_SAMPLES || epoch.wall < if is_lost { EPOCH / 8 } else { EPOCH } {
             return;
         }
@@ -209,12 +221,8 @@ impl Tuner {
         let is_sparse = figures.gap > traits.longest_gap as f64;
         let better = self.switchless_is_better(traits);
         if self.stage == Stage::Trial {
-            let is_crowded = !self.switchless && figures.latency > 1.4 * figures.interval;
-            if better
-                && is_crowded
-                && figures.interval < 1.5 * self.figures[1].interval
-                && now < self.warm_at + SPREADING
-            {
+            let is_close = !self.switchless && figures.interval < 1.5 * self.figures[1].interval;
+            if better && is_close && figures.is_crowded() && now < self.warm_at + SPREADING {
                 return;
             }
             let is_upset = better == self.switchless;
@@ -227,15 +235,16 @@ impl Tuner {
         let dearest = if traits.hands_over { traits.transition.max(COLD_HAND_OFF) } else { traits.transition };
         let efficiency = dearest as f64 / figures.interval.min(self.duration / self.transitions);
         let has_changed = figures.interval.max(self.tried_at) > 1.4 * figures.interval.min(self.tried_at);
+        // No ordinary call can be this fast, so there is nothing to try.
+        let is_quick = self.switchless && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0;
+        self.grace = if is_quick { GRACE } else { self.grace.saturating_sub(1) };
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {
             self.reason = Reason::Sparse;
         } else if efficiency < EFFICIENT && !streamed {
             self.reason = Reason::Long;
             self.take(false, now);
-        } else if self.switchless && !is_sparse && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0
-        {
-            // No ordinary call can be this fast, so there is nothing to try.
+        } else if self.switchless && !is_sparse && self.grace > 0 {
             self.reason = if self.reason == Reason::Measured { Reason::Measured } else { Reason::Efficient };
         } else if rested >= self.pause || ((has_changed || better != self.switchless) && rested >= 4 * FIRST_PAUSE) {
             if self.reason != Reason::Measured {

@@ -72,7 +72,7 @@ fn sparse_calls_get_no_worker() {
 fn the_route_follows_a_change_either_way() {
     let mut caller = Caller::starting(true);
     for (costs, is_switchless) in [([10_100, 100], true), ([20_000, 60_000], false), ([40_000, 30_000], true)] {
-        caller.call(60 * MILLI, costs, 0);
+        caller.call(90 * MILLI, costs, 0);
         assert_eq!(caller.tuner.chosen(), is_switchless, "{costs:?}");
         caller.call(3000 * MILLI, costs, 0);
     }
@@ -100,4 +100,12 @@ fn a_long_call_that_is_mostly_copying_gets_its_trial() {
     let mut caller = Caller { streams: true, ..Caller::starting(false) };
     caller.call(200 * MILLI, [3_000_000, 1_500_000], 0);
     assert_eq!((caller.tuner.chosen(), caller.tuner.reason), (true, Reason::Measured));
+}
+
+#[test]
+fn a_quick_method_keeps_its_worker_through_a_short_jam() {
+    let mut caller = Caller::starting(true);
+    caller.call(100 * MILLI, [10_100, 100], 0);
+    assert!(caller.call(20 * MILLI, [10_100, 15_000], 0) >= 1.0);
+    assert!(caller.call(500 * MILLI, [10_100, 15_000], 0) < 0.2);
 }
