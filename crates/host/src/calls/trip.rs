@@ -5,7 +5,7 @@ use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::protocol::{Exchange, Flag, Kind, Lease, Link, Watch};
 use enclave_calls_core::wire::Message;
 
-use crate::routing::{Choice, Meter, Outcome, Sample};
+use crate::routing::{now, Choice, Meter, Outcome, Sample};
 use crate::shared::Shared;
 
 /// How a posted call gets a thread.
@@ -36,6 +36,8 @@ pub struct Trip<'a> {
     is_waking: bool,
     /// The call was meant for a worker that was not there or not free.
     fell_back: bool,
+    /// When it gave up on a worker that was polling.
+    passed_over_at: Option<u64>,
     meter: Meter<'a>,
 }
 
@@ -72,7 +74,7 @@ impl Shared {
     #[inline(always)]
     pub fn set_out(&self, Plan { choice, pickup, is_waking }: Plan, link: &Link<'_>) -> Trip<'_> {
         let fell_back = choice.is_switchless() && pickup == Pickup::Relief;
-        Trip { choice, pickup, is_waking, fell_back, meter: self.router.meter(choice, link) }
+        Trip { choice, pickup, is_waking, fell_back, passed_over_at: None, meter: self.router.meter(choice, link) }
     }
 
     /// Polls for as long as a worker may take to claim the call, and says whether none has.
@@ -82,7 +84,7 @@ impl Shared {
             trip.pickup = Pickup::Settled;
             return false;
         }
-        (trip.pickup, trip.fell_back) = (Pickup::Relief, true);
+        (trip.pickup, trip.fell_back, trip.passed_over_at) = (Pickup::Relief, true, Some(now()));
         link.set(Flag::Eager, false);
         self.reinforce();
         true
@@ -121,6 +123,9 @@ impl Shared {
         }
         if !by_worker && trip.choice.is_switchless() {
             self.workers.note_cold_call(Direction::Ecall);
+        }
+        if let Some(since) = trip.passed_over_at.filter(|_| sample.is_none()) {
+            self.note_fall_back(since);
         }
         sample.inspect(|sample| self.workers.hushes.tune(&self.region, link, Direction::Ecall, sample))
     }

@@ -28,6 +28,8 @@ const CONVINCING: u32 = 6;
 thread_local! {
     /// When this thread's last sampled call ended, and how sure it is that the thread calls back to back.
     static HABIT: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
+    /// Nanoseconds since then in calls that no worker came for.
+    static FALL_BACKS: Cell<u64> = const { Cell::new(0) };
 }
 
 pub struct Crowd {
@@ -99,12 +101,19 @@ impl Crowd {
 }
 
 impl Shared {
+    /// Notes the end of an unsampled call that gave up on a worker at `since`, after polling for about a transition.
+    /// Its time must not pass for time between calls.
+    pub fn note_fall_back(&self, since: u64) {
+        let polling = self.router.transition(false).min(Duration::from_micros(10)).as_nanos() as u64;
+        FALL_BACKS.set(FALL_BACKS.get().saturating_add(now() - since + polling));
+    }
+
     /// Runs after a sampled blocking call on the default route, when its slot is free again.
     #[cold]
     pub fn take_turns(&self, sample: &Sample, switchless: bool) {
         let (crowd, thread) = (&self.workers.crowd, HABIT.with(|habit| std::ptr::from_ref(habit) as usize));
         let (last_end, belief) = HABIT.get();
-        let in_calls = (sample.calls - 1) * (sample.end - sample.start);
+        let in_calls = (sample.calls - 1) * (sample.end - sample.start) + FALL_BACKS.take();
         let between = sample.start.saturating_sub(last_end).saturating_sub(in_calls) / sample.calls;
         let belief = if between < BACK_TO_BACK { (belief + 1).min(2 * CONVINCING) } else { belief.saturating_sub(3) };
         HABIT.set((sample.end, belief));

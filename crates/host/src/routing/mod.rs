@@ -21,7 +21,7 @@ pub use workers::{default_workers, Workers};
 
 /// Nanoseconds since the first use. Unlike an `Instant`, they fit in an atomic.
 #[inline(never)]
-fn now() -> u64 {
+pub fn now() -> u64 {
     static START: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
     START.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64
 }
