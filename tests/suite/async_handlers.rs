@@ -1,61 +1,12 @@
 //! OCALL handlers that are `async fn`.
 
-use std::sync::Arc;
+use conformance_enclave::{pattern, SubjectAsyncProxy, SubjectProxy};
+use enclave_calls::{Backend, Failure};
 
-use conformance_enclave::shapes::Everything;
-use conformance_enclave::{pattern, AsyncOutside, SubjectAsyncProxy, SubjectProxy};
-use enclave_calls::{Backend, CallError, Failure};
-use tokio::sync::Barrier;
-
-use crate::rig::{assert_mentions, eventually, interrupted, on_one_thread, refused, Place, MIB, PATIENCE};
-
-/// Its gate opens when enough calls have come to it.
-struct Waiter(SubjectAsyncProxy, Arc<Barrier>);
-
-impl AsyncOutside for Waiter {
-    async fn double(&self, value: u64) -> u64 {
-        tokio::task::yield_now().await;
-        2 * value
-    }
-
-    async fn reflect(&self, bytes: &[u8]) -> Vec<u8> {
-        tokio::task::yield_now().await;
-        bytes.to_vec()
-    }
-
-    async fn reflect_value(&self, value: &Everything) -> Everything {
-        value.clone()
-    }
-
-    async fn provide(&self, len: usize) -> Vec<u8> {
-        pattern(len)
-    }
-
-    async fn raise(&self, blank: &mut [u8], shown: &mut [u8]) {
-        tokio::task::yield_now().await;
-        blank.fill(3);
-        shown.reverse();
-    }
-
-    async fn wait_at(&self, _: u32) {
-        self.1.wait().await;
-    }
-
-    async fn open(&self, _: u32) {}
-
-    async fn call_back(&self, levels: u32) -> Result<u32, CallError> {
-        self.0.descend(levels).await?
-    }
-
-    async fn give_way(&self) {
-        std::panic::resume_unwind(Box::new("the handler gives way"));
-    }
-
-    async fn farewell(&self) {}
-}
+use crate::rig::{assert_mentions, eventually, interrupted, on_one_thread, refused, AsyncDesk, Place, MIB, PATIENCE};
 
 async fn launch(backend: Backend<SubjectProxy>, quorum: usize) -> SubjectAsyncProxy {
-    SubjectProxy::launch_async_with(backend, move |proxy| Waiter(proxy, Barrier::new(quorum).into())).await.unwrap()
+    SubjectProxy::launch_async_with(backend, move |proxy| AsyncDesk::new(proxy, quorum)).await.unwrap()
 }
 
 on! { every_backend:
@@ -131,7 +82,7 @@ on! { every_backend:
 
     fn an_async_handler_outside_a_runtime_is_refused(place: &Place) {
         let launched =
-            SubjectProxy::launch_with(place.backend(), |proxy| Waiter(proxy.to_async(), Barrier::new(1).into()));
+            SubjectProxy::launch_with(place.backend(), |proxy| AsyncDesk::new(proxy.to_async(), 1));
         assert_mentions(launched.unwrap_err(), &["tokio runtime", "launch_async"]);
     }
 }

@@ -1,35 +1,15 @@
 //! What only awaited calls can do: share a thread, be dropped, be forgotten, and come in crowds.
 
-use std::future::{poll_fn, Future};
-use std::pin::Pin;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
-use conformance_enclave::{is_pattern, pattern, SubjectAsyncProxy, SubjectProxy};
-use enclave_calls::{Backend, Ending};
+use conformance_enclave::{is_pattern, pattern};
+use enclave_calls::Ending;
 
 use crate::rig::process::memory;
-use crate::rig::{on_one_thread, soon, Desk, Place, MIB, PATIENCE};
-
-async fn launch(backend: Backend<SubjectProxy>) -> (SubjectAsyncProxy, Desk) {
-    let desk = Desk::default();
-    let handler = desk.clone();
-    (SubjectProxy::launch_async_with(backend, |proxy| handler.serving(proxy.to_blocking())).await.unwrap(), desk)
-}
-
-/// Polls `future` up to `polls` times, and returns its output if it has one by then.
-async fn poll_times<F: Future>(mut future: Pin<&mut F>, polls: usize) -> Option<F::Output> {
-    for _ in 0..polls {
-        if let Poll::Ready(output) = poll_fn(|context| Poll::Ready(future.as_mut().poll(context))).await {
-            return Some(output);
-        }
-        tokio::task::yield_now().await;
-    }
-    None
-}
+use crate::rig::{on_one_thread, poll_times, soon, Desk, Place, MIB, PATIENCE};
 
 /// Counts the turns that other tasks of this runtime get.
 fn count_turns() -> impl Fn() -> u64 {
@@ -48,7 +28,7 @@ on! { every_backend:
     /// Only the timer's task opens the gate, so a call that blocked the one thread would never end.
     fn a_timer_keeps_ticking_on_one_thread_from_launch_to_drop(place: &Place) {
         on_one_thread(place, |backend| async {
-            let (enclave, desk) = launch(backend).await;
+            let (enclave, desk) = Desk::launch_async(backend).await;
             enclave.promise_farewell().await.unwrap();
             let ticks = async {
                 soon("the call is at its gate", || desk.arrivals() == [1]).await;
@@ -65,7 +45,7 @@ on! { every_backend:
 
     fn other_tasks_get_turns_during_a_large_call_and_during_a_run_of_small_ones(place: &Place) {
         on_one_thread(place, |backend| async {
-            let ((enclave, _), bytes) = (launch(backend).await, pattern(8 * MIB));
+            let ((enclave, _), bytes) = (Desk::launch_async(backend).await, pattern(8 * MIB));
             let turns = count_turns();
             assert!(enclave.echo(&bytes).await.unwrap() == bytes);
             let during_large = turns();
@@ -79,7 +59,7 @@ on! { every_backend:
 
     fn a_future_dropped_at_any_stage_frees_its_slot_and_its_reply_reaches_nobody(place: &Place) {
         on_one_thread(place, |backend| async {
-            let ((enclave, _), bytes) = (launch(backend.slots(1)).await, pattern(MIB));
+            let ((enclave, _), bytes) = (Desk::launch_async(backend.slots(1)).await, pattern(MIB));
             for polls in (0..12).chain((1..8).map(|step| 12 << step)) {
                 let echoed = poll_times(std::pin::pin!(enclave.echo(&bytes)), polls).await;
                 assert!(echoed.is_none_or(|echoed| echoed.unwrap() == bytes));
@@ -94,7 +74,7 @@ on! { every_backend:
 
     fn a_future_dropped_before_its_call_starts_never_runs(place: &Place) {
         on_one_thread(place, |backend| async {
-            let (enclave, desk) = launch(backend.slots(2).threads(1).workers(0)).await;
+            let (enclave, desk) = Desk::launch_async(backend.slots(2).threads(1).workers(0)).await;
             let others = async {
                 soon("the only thread is taken", || desk.arrivals() == [1]).await;
                 let (mut posted, mut in_line) = (Box::pin(enclave.bump()), Box::pin(enclave.bump()));
@@ -109,9 +89,9 @@ on! { every_backend:
         });
     }
 
-    fn a_forgotten_future_costs_its_slot_and_touches_none_of_what_it_borrowed(place: &Place) {
+    fn a_forgotten_future_frees_its_slot_and_touches_none_of_what_it_borrowed(place: &Place) {
         on_one_thread(place, |backend| async {
-            let (enclave, _) = launch(backend.slots(4)).await;
+            let (enclave, _) = Desk::launch_async(backend.slots(4)).await;
             for len in [1000, MIB] {
                 let (mut shown, mut blank) = (pattern(len), vec![9; len]);
                 let mut call = Box::pin(enclave.raise_by(&mut shown, 1, &mut blank));
@@ -122,7 +102,7 @@ on! { every_backend:
                 }
                 assert!(!is_pending || is_pattern(&shown) && blank == vec![9; len]);
             }
-            assert!(!enclave.shutdown(Duration::from_millis(20)).await);
+            assert!(enclave.shutdown(PATIENCE).await);
             assert_eq!(enclave.ended().await, Ending::ShutDown);
         });
     }
@@ -130,18 +110,15 @@ on! { every_backend:
     fn a_hundred_thousand_tasks_wait_their_turn_in_bounded_shared_memory(place: &Place) {
         const SLOTS: usize = 16;
         on_one_thread(place, |backend| async {
-            let (enclave, _) = launch(backend.slots(SLOTS)).await;
-            let (arrivals, departures) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
+            let (enclave, _) = Desk::launch_async(backend.slots(SLOTS)).await;
+            let arrivals = Arc::new(AtomicU64::new(0));
             let callers = Vec::from_iter((0..100_000).map(|_| {
-                let (enclave, arrivals, departures) = (enclave.clone(), arrivals.clone(), departures.clone());
+                let (enclave, arrivals) = (enclave.clone(), arrivals.clone());
                 tokio::spawn(async move {
-                    let arrival = arrivals.fetch_add(1, Relaxed);
+                    let earlier = arrivals.fetch_add(1, Relaxed);
                     let count = enclave.bump().await.unwrap();
-                    // Of those that came earlier, only the ones that hold a slot can still be waiting.
-                    assert!(
-                        departures.fetch_add(1, Relaxed) + SLOTS as u64 > arrival,
-                        "caller {arrival} jumped the queue"
-                    );
+                    // Of those that came earlier, only the ones that hold a slot can run later.
+                    assert!(count - 1 + SLOTS as u64 > earlier, "caller {earlier} jumped the queue");
                     count
                 })
             }));
@@ -158,7 +135,7 @@ on! { every_backend:
 
     fn blocking_and_awaited_calls_share_one_enclave(place: &Place) {
         on_one_thread(place, |backend| async {
-            let (enclave, _) = launch(backend.slots(1)).await;
+            let (enclave, _) = Desk::launch_async(backend.slots(1)).await;
             let blocking = enclave.to_blocking();
             let thread = tokio::task::spawn_blocking(move || (0..200).try_for_each(|_| blocking.bump().map(drop)));
             for _ in 0..200 {

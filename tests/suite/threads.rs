@@ -1,35 +1,21 @@
 //! Many callers, few threads, sleeping workers and nested calls.
 
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use enclave_calls::Failure;
 
-use crate::rig::process::cpu_time;
-use crate::rig::{assert_mentions, eventually, refused, Case, Client, Place, MIB};
+use crate::rig::{assert_mentions, join_all, refused, Case, Place, MIB};
 
 /// How many of the enclave's methods may be on one stack.
 const NESTING_LIMIT: u32 = 16;
-
-fn join_all<T>(threads: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
-    Vec::from_iter(threads).into_iter().map(|thread| thread.join().unwrap()).collect()
-}
-
-fn assert_falls_idle(client: &Client) {
-    let used = || cpu_time(std::process::id()) + client.jail_id().map_or(Duration::ZERO, cpu_time);
-    eventually("no thread uses any CPU", || {
-        let before = used();
-        thread::sleep(Duration::from_millis(100));
-        let pools = [client.stats().enclave_pool, client.stats().host_pool];
-        used() == before && pools.iter().all(|pool| pool.busy + pool.spinning == 0)
-    });
-}
 
 on! { every_backend:
     fn an_idle_enclave_uses_no_cpu_and_wakes_for_the_next_call(case: &Case) {
         let client = case.launch();
         (0..300).for_each(|value| assert_eq!(call!(client.double_outside(value)), Ok(Ok(2 * value))));
-        assert_falls_idle(&client);
+        client.assert_uses_no_cpu();
+        let pools = [client.stats().enclave_pool, client.stats().host_pool];
+        assert!(pools.iter().all(|pool| pool.busy + pool.spinning == 0), "{pools:?}");
         assert_eq!(call!(client.add(1, 2)), Ok(3));
     }
 

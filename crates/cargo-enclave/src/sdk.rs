@@ -58,7 +58,7 @@ impl Sdk {
         ]);
         linker.args(["-Wl,-pie,-eenclave_entry,--export-dynamic,--defsym,__ImageBase=0,--gc-sections"]);
         linker.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(exports);
-        run(&mut linker).map(drop).map_err(|error| match error.to_string().contains("enclave_calls_blueprint") {
+        run(&mut linker).map(drop).map_err(|error| match error.to_string().contains("enclave_calls_service_factory") {
             true => anyhow!("the enclave exports nothing; add `enclave_calls::export!(YourProxy, YourType::new);`"),
             false => error.context("cannot link the enclave, which has no C library but the SDK's"),
         })

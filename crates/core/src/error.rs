@@ -65,6 +65,8 @@ pub enum Failure {
     TimedOut,
     /// No slot or thread was free, and the call could not wait for one.
     Busy,
+    /// A blocking call was made on the only thread of the runtime that its `async` OCALL handler runs on.
+    WouldDeadlock,
     /// The host's OCALL handler panicked, or its runtime dropped it.
     HandlerPanicked,
     /// The other side has no such method, or is not ready to run it.
@@ -156,9 +158,15 @@ impl CallError {
 
     #[doc(hidden)]
     #[cold]
-    pub fn never_ran(mut self: Box<Self>) -> Box<Self> {
+    pub fn never_ran(self: Box<Self>) -> Box<Self> {
+        self.with_may_have_run(false)
+    }
+
+    #[doc(hidden)]
+    #[cold]
+    pub fn with_may_have_run(mut self: Box<Self>, answer: bool) -> Box<Self> {
         let (Self::Failed { may_have_run, .. } | Self::Ended { may_have_run, .. }) = &mut *self;
-        *may_have_run = false;
+        *may_have_run = answer;
         self
     }
 }
@@ -217,6 +225,9 @@ impl fmt::Display for Failure {
             Self::TooDeep { limit } => write!(f, "calls are nested more than {limit} deep"),
             Self::TimedOut => f.write_str("the call timed out"),
             Self::Busy => f.write_str("no slot or enclave thread is free"),
+            Self::WouldDeadlock => f.write_str(
+                "a blocking call would stop the only thread that can run the async OCALL handler; await the call",
+            ),
             Self::HandlerPanicked => f.write_str("the host's OCALL handler panicked or was dropped"),
             Self::Unavailable => f.write_str("the other side has no such method, or is starting or stopping"),
             Self::Dependency => f.write_str("a call that this one depends on failed"),

@@ -60,6 +60,14 @@ pub mod outcome {
     pub const VALUE: u8 = 1;
     /// A failure report.
     pub const FAILED: u8 = 2;
+    /// In place of all entries: the graph has paused, and eight bytes follow that name it.
+    pub const PAUSED: u8 = 3;
+}
+
+/// What names a graph that has paused, if `reply` says that it has. The host sends that to have it go on.
+#[inline]
+pub fn paused(reply: &[u8]) -> Option<[u8; 8]> {
+    reply.strip_prefix(&[outcome::PAUSED])?.try_into().ok()
 }
 
 /// The error for a graph of more than [`MAX_NODES`] calls.

@@ -7,9 +7,8 @@ use core::mem;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::boundary::Spare;
+use crate::boundary::PooledBuffer;
 use crate::error::{CallError, Failure, Fallible};
-use crate::trusted::Host;
 use crate::wire::{Fingerprint, Message, Reader, WireError};
 
 /// Which thread runs a call.
@@ -44,26 +43,6 @@ pub trait Interface: 'static {
 
     /// Adds its signatures to `print`.
     fn describe(print: &mut Fingerprint);
-}
-
-/// The proxy of a trait marked `#[ocalls]`.
-pub trait Ocalls: Interface {
-    #[doc(hidden)]
-    fn new(host: Host) -> Self;
-}
-
-/// The proxy of a trait marked `#[ecalls]`.
-pub trait Ecalls: Interface {
-    /// What the enclave calls the host with.
-    type Ocalls: Ocalls;
-
-    #[doc(hidden)]
-    fn fingerprint() -> u64 {
-        let mut print = Fingerprint::default();
-        Self::describe(&mut print);
-        Self::Ocalls::describe(&mut print);
-        print.finish()
-    }
 }
 
 /// Holds for a proxy when `T` implements its trait.
@@ -187,7 +166,7 @@ pub fn read_reply<R: DeserializeOwned, const N: usize>(
 }
 
 /// A reply as bytes of its own, for a handler that sends it later.
-pub fn owned_reply(reply: &Message<'_>) -> Fallible<Spare> {
-    let mut bytes = Spare::default();
+pub fn owned_reply(reply: &Message<'_>) -> Fallible<PooledBuffer> {
+    let mut bytes = PooledBuffer::default();
     reply.check().and_then(|()| reply.append_to(&mut bytes, 0)).map(|()| bytes).map_err(Failure::after_starting)
 }

@@ -14,7 +14,6 @@ extern crate std;
 
 pub mod boundary;
 pub mod error;
-pub mod frame;
 pub mod graph;
 pub mod interface;
 pub mod protocol;

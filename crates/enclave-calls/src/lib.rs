@@ -46,16 +46,16 @@
 extern crate alloc;
 
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
-pub use enclave_calls_core::interface::{Ecalls, Ocalls, Route, Serves};
+pub use enclave_calls_core::interface::{Route, Serves};
 pub use enclave_calls_core::tasks::{Dependencies, Stock, Supplier, Task, TaskError, Tasks};
-pub use enclave_calls_core::trusted::Host;
-#[cfg(feature = "tokio")]
-pub use enclave_calls_host::asynchronous::{AsyncEnclave, Backoff, Supervised};
+pub use enclave_calls_core::trusted::{Ecalls, Host, Ocalls};
 #[cfg(feature = "host")]
 pub use enclave_calls_host::{
     sgx::Sgx, Affinity, Backend, Enclave, Graph, Handler, Input, InputRef, LaunchError, MethodStats, Node, OkOf,
     PoolStats, Proxy, Reason, Results, Stats,
 };
+#[cfg(feature = "tokio")]
+pub use enclave_calls_host::{AsyncEnclave, Backoff, Supervised};
 /// For a trait `Vault`, it generates:
 ///
 /// - `VaultProxy`, with `launch` and a method for each of the trait's, which returns `Result<_, CallError>`;
@@ -86,13 +86,13 @@ macro_rules! export {
     ($proxy:ty, $construct:expr $(,)?) => {
         const _: () = {
             #[allow(dead_code)]
-            fn blueprint() -> $crate::__private::Blueprint {
-                $crate::__private::Blueprint::new::<$proxy, _>($construct)
+            fn factory() -> $crate::__private::ServiceFactory {
+                $crate::__private::ServiceFactory::new::<$proxy, _>($construct)
             }
             $crate::__if_sgx! {
                 #[no_mangle]
-                fn enclave_calls_blueprint() -> $crate::__private::Blueprint {
-                    blueprint()
+                fn enclave_calls_service_factory() -> $crate::__private::ServiceFactory {
+                    factory()
                 }
             }
         };
@@ -155,21 +155,21 @@ pub mod __private {
     pub use alloc::borrow::ToOwned;
     pub use alloc::vec::Vec;
 
-    pub use enclave_calls_core::boundary::{Inbox, Spare};
+    pub use enclave_calls_core::boundary::{Inbox, PooledBuffer};
     pub use enclave_calls_core::error::Fallible;
     pub use enclave_calls_core::interface::{
         no_such_method, owned_reply, read_reply, undecoded, Buffers, Call, Interface, Method,
     };
-    pub use enclave_calls_core::trusted::Blueprint;
+    pub use enclave_calls_core::trusted::ServiceFactory;
     pub use enclave_calls_core::wire::{Fingerprint, Message, Put, PutAny};
-    #[cfg(feature = "tokio")]
-    pub use enclave_calls_host::asynchronous::{launch as launch_async, ServesAsync};
     #[cfg(feature = "host")]
     pub use enclave_calls_host::{
         launch,
         sgx::{exit, Attached},
         Enclave,
     };
+    #[cfg(feature = "tokio")]
+    pub use enclave_calls_host::{launch_async, ServesAsync};
     #[cfg(feature = "sgx")]
     use enclave_calls_sgx as _;
 

@@ -1,6 +1,7 @@
 //! The host's side of `enclave-calls`: backends, threads, routing and proxies.
 //!
 //! Programs depend on `enclave-calls`, which re-exports what they need. Nothing else here is stable.
+//! `docs/architecture.md` shows the layers that these modules form.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("the host side of enclave-calls runs on Linux only");
@@ -13,30 +14,49 @@ macro_rules! event {
     };
 }
 
-#[cfg(feature = "tokio")]
-pub mod asynchronous;
 mod backend;
-mod calls;
-mod graph;
-mod handle;
-mod inside;
-mod jail;
-mod keeper;
+mod blocking;
+mod call;
+mod channel;
+mod connection;
+mod deadlock;
+#[cfg(feature = "tokio")]
+mod future;
 mod launch;
-mod life;
+mod lifecycle;
+#[cfg(all(loom, test))]
+#[path = "../tests/loom/mod.rs"]
+mod models;
 mod os;
+mod policy;
+mod pool;
+mod proxy;
+mod reactor;
 mod routing;
-pub mod sgx;
-mod shared;
+#[cfg(feature = "tokio")]
+mod runtime;
+mod settings;
+#[cfg(feature = "tokio")]
+mod staging;
+mod stats;
+#[cfg(feature = "tokio")]
+mod supervisor;
+mod workers;
 
-pub use backend::{Affinity, Backend};
-pub use graph::{Graph, Input, InputRef, Node, OkOf, Results};
-pub use handle::{Enclave, Proxy};
-pub use launch::{launch, Blocking, Handler, LaunchError};
-pub use routing::{MethodStats, PoolStats, Reason, Stats};
-
-#[doc(hidden)]
-pub use calls::Served;
+pub use backend::{sgx, Backend};
+pub use connection::{Blocking, Handler, Served};
+pub use launch::{launch, LaunchError};
+pub use policy::Reason;
+pub use proxy::{Enclave, Graph, Input, InputRef, Node, OkOf, Proxy, Results};
+pub use settings::Affinity;
+pub use stats::{MethodStats, PoolStats, Stats};
+#[cfg(feature = "tokio")]
+pub use {
+    connection::{Awaited, ServesAsync},
+    launch::launch_async,
+    proxy::AsyncEnclave,
+    supervisor::{Backoff, Supervised},
+};
 
 /// Locks `mutex`. Nothing here panics halfway through an update, so a poisoned lock is still consistent.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

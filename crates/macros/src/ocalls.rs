@@ -42,7 +42,7 @@ pub fn expand(interface: &Interface) -> TokenStream {
                     method: u16,
                     arguments: &mut [u8],
                     limit: usize,
-                ) -> __private::Fallible<__private::Spare> {
+                ) -> __private::Fallible<__private::PooledBuffer> {
                     #awaited
                 }
             }

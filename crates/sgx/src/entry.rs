@@ -4,35 +4,33 @@ use alloc::boxed::Box;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
-use enclave_calls_core::boundary::{speculation_fence, Region, Word};
+use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::error::Ending;
-use enclave_calls_core::trusted::{entry, Blueprint, Trusted};
-use spin::Once;
+use enclave_calls_core::protocol::exit_report;
+use enclave_calls_core::trusted::{entry, Platform, ServiceFactory, Trusted};
+
+use crate::instance::TRUSTED;
 
 extern "Rust" {
     /// Defined by `export!`.
-    fn enclave_calls_blueprint() -> Blueprint;
+    fn enclave_calls_service_factory() -> ServiceFactory;
 }
 
 extern "C" {
-    /// edger8r's trusted stub for the one OCALL, or its like in `image`.
-    fn enclave_calls_exit(operation: u64, word: *const u64) -> u32;
+    /// edger8r's trusted stub for the one OCALL, or its like in `bridge`.
+    fn enclave_calls_exit(operation: u64, word: usize) -> u32;
 }
 
-pub static TRUSTED: Once<Trusted> = Once::new();
-
 /// Whether the range is wholly in the host's memory.
-pub fn is_outside(address: usize, len: usize) -> bool {
+fn is_outside(address: usize, len: usize) -> bool {
     // SAFETY: the function only compares addresses.
     unsafe { sgx_types::sgx_is_outside_enclave(address as *const c_void, len) != 0 }
 }
 
 /// The host's `N` words at `address`, if they are aligned and all its own.
 pub fn host_words<'a, const N: usize>(address: usize) -> Option<&'a [Word; N]> {
-    let is_sound = address != 0 && address % 8 == 0 && address.checked_add(8 * N).is_some();
-    (is_sound && is_outside(address, 8 * N)).then(speculation_fence)?;
-    // SAFETY: the range is outside the enclave, where the worst that an access can do is fault.
-    Some(unsafe { &*(address as *const [Word; N]) })
+    // SAFETY: memory outside the enclave is no object of its code. If the host unmaps it, the enclave faults.
+    unsafe { Word::at(address, is_outside) }
 }
 
 /// The host chooses both arguments.
@@ -59,20 +57,26 @@ fn open(address: usize) {
     if region.is_some() {
         TRUSTED.call_once(|| {
             #[cfg(feature = "image")]
-            crate::image::emulate_cpuid();
+            crate::cpuid_table::fill();
+            let platform = Platform { exit, has_crashed: Some(has_crashed) };
             // SAFETY: `export!` defines the function with this signature.
-            Trusted::new(region.take().expect("checked above"), exit, unsafe { enclave_calls_blueprint() })
+            Trusted::new(region.take().expect("checked above"), platform, unsafe { enclave_calls_service_factory() })
         });
     }
     if let Some(second) = region {
-        second
-            .control()
-            .write_epitaph(&Ending::Setup("this enclave has been attached before; create a new one".into()));
+        let cause = Ending::Setup("this enclave has been attached before; create a new one".into());
+        exit_report::write(second.control(), &cause);
     }
 }
 
+/// After an abort or a stack overflow, the SDK refuses entries but lets the threads that are inside run on.
+fn has_crashed() -> bool {
+    // SAFETY: the function only reads the enclave's state.
+    unsafe { sgx_types::sgx_is_enclave_crashed() != 0 }
+}
+
 /// A failed OCALL is as good as one that the host ignored, which every caller allows for.
-fn exit(operation: u64, word: *const u64) {
+fn exit(operation: u64, word: usize) {
     // SAFETY: the stub copies the two values out, and reads nothing through them.
     unsafe { enclave_calls_exit(operation, word) };
 }

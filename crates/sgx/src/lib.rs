@@ -7,11 +7,15 @@
 
 extern crate alloc;
 
+#[cfg(feature = "image")]
+mod bridge;
 #[cfg(any(feature = "image", test))]
 mod cpuid;
+#[cfg(feature = "image")]
+mod cpuid_table;
 #[cfg(not(test))]
 mod entry;
-#[cfg(feature = "image")]
-mod image;
+#[cfg(not(test))]
+mod instance;
 #[cfg(feature = "runtime")]
 mod runtime;

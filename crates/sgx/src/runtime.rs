@@ -7,9 +7,9 @@ use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 
 use enclave_calls_core::error::Ending;
-use enclave_calls_core::frame::{self, Activity};
+use enclave_calls_core::protocol::frame::{self, Activity};
 
-use crate::entry::TRUSTED;
+use crate::instance::TRUSTED;
 
 extern "C" {
     fn memalign(alignment: usize, size: usize) -> *mut c_void;

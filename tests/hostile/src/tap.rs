@@ -4,12 +4,10 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Region, Word};
-use enclave_calls_core::protocol::bell;
-use enclave_calls_core::protocol::layout::Direction;
 use nix::libc;
 
 /// Reads and writes what the two sides share. It outlives them.
@@ -76,16 +74,15 @@ impl Tap {
     pub fn wake_host(region: &Region, slots: usize) {
         let wake = |word: &Word| {
             // SAFETY: a wake neither reads nor writes the word.
-            unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+            unsafe { libc::syscall(libc::SYS_futex, word.address(), libc::FUTEX_WAKE, i32::MAX) };
         };
         let queues = [Direction::Ecall, Direction::Ocall].map(|direction| region.queue(direction));
-        for bell in queues.iter().flat_map(|queue| &queue.slots()[..slots]).flat_map(|slot| &slot.waits.bells) {
-            bell.store(bell::AWAKE, SeqCst);
-            wake(bell);
+        for word in queues.iter().flat_map(|queue| &queue.slots()[..slots]).flat_map(|slot| &slot.waits.ends) {
+            word.take();
+            wake(&word.0);
         }
-        for events in [&region.control().completions, &queues[1].head.relief] {
-            events.fetch_add(1, SeqCst);
-            wake(events);
+        for events in [&region.control().reactor, &queues[1].head.fallback] {
+            wake(events.add());
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use backends::{Choice, Kind};
 use cargo_enclave::{Config, Sdk, Signing};
@@ -13,6 +14,7 @@ use enclave_calls::{Backend, CallError, LaunchError, Results, Route};
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
+use super::process::cpu_time;
 use super::Desk;
 
 const ROUTES: [Route; 3] = [Route::Auto, Route::Switchless, Route::Ordinary];
@@ -94,9 +96,24 @@ pub fn development_key(image: &Path) -> PathBuf {
 
 /// Runs `test` for each route, on a runtime that has one thread.
 pub fn on_one_thread<F: Future<Output = ()>>(place: &Place, test: impl Fn(Backend<SubjectProxy>) -> F) {
+    on_runtime(Builder::new_current_thread(), place, test);
+}
+
+/// The same on a runtime that has two workers.
+pub fn on_two_threads<F: Future<Output = ()>>(place: &Place, test: impl Fn(Backend<SubjectProxy>) -> F) {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(2);
+    on_runtime(builder, place, test);
+}
+
+pub fn on_runtime<F: Future<Output = ()>>(
+    mut builder: Builder,
+    place: &Place,
+    test: impl Fn(Backend<SubjectProxy>) -> F,
+) {
     for route in ROUTES {
         eprintln!("route: {route:?}");
-        Builder::new_current_thread().enable_all().build().unwrap().block_on(test(place.backend().route(route)));
+        builder.enable_all().build().unwrap().block_on(test(place.backend().route(route)));
     }
 }
 
@@ -148,6 +165,15 @@ impl Client {
         let holder = self.spawn(move |client| call!(client.hold(gate, 0)));
         super::eventually("the call is at its gate", || self.desk.arrivals().contains(&gate));
         holder
+    }
+
+    pub fn assert_uses_no_cpu(&self) {
+        let used = || cpu_time(std::process::id()) + self.jail_id().map_or(Duration::ZERO, cpu_time);
+        super::eventually("no thread uses any CPU", || {
+            let before = used();
+            std::thread::sleep(Duration::from_millis(100));
+            used() == before
+        });
     }
 
     pub fn run(&self, graph: &mut enclave_calls::Graph<SubjectProxy>) -> Result<Results, CallError> {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Condvar, Mutex};
 
 use conformance_enclave::shapes::Everything;
-use conformance_enclave::{pattern, Outside, SubjectProxy};
-use enclave_calls::CallError;
+use conformance_enclave::{pattern, Outside, SubjectAsyncProxy, SubjectProxy};
+use enclave_calls::{Backend, CallError};
 
 #[derive(Clone, Default)]
 pub struct Desk(Arc<(Mutex<Record>, Condvar)>);
@@ -14,13 +14,27 @@ struct Record {
     open: Vec<u32>,
     arrivals: Vec<u32>,
     farewells: usize,
+    call_back: Option<Arc<CallBack>>,
 }
+
+type CallBack = dyn Fn(&SubjectProxy, u32) -> Result<u32, CallError> + Send + Sync;
 
 pub struct Handler(Desk, SubjectProxy);
 
 impl Desk {
     pub fn serving(self, enclave: SubjectProxy) -> Handler {
         Handler(self, enclave)
+    }
+
+    pub async fn launch_async(backend: Backend<SubjectProxy>) -> (SubjectAsyncProxy, Self) {
+        let desk = Self::default();
+        let handler = desk.clone();
+        (SubjectProxy::launch_async_with(backend, |proxy| handler.serving(proxy.to_blocking())).await.unwrap(), desk)
+    }
+
+    /// Has the OCALL `call_back` run `body`, with the proxy that the handler was given.
+    pub fn on_call_back(&self, body: impl Fn(&SubjectProxy, u32) -> Result<u32, CallError> + Send + Sync + 'static) {
+        self.record().call_back = Some(Arc::new(body));
     }
 
     pub fn open(&self, gate: u32) {
@@ -74,7 +88,8 @@ impl Outside for Handler {
     }
 
     fn call_back(&self, levels: u32) -> Result<u32, CallError> {
-        self.1.descend(levels)?
+        let body = self.0.record().call_back.clone();
+        body.map_or_else(|| self.1.descend(levels)?, |body| body(&self.1, levels))
     }
 
     fn give_way(&self) {

@@ -4,6 +4,7 @@
 mod matrix;
 
 mod allocator;
+mod async_desk;
 mod case;
 mod desk;
 pub mod isolation;
@@ -11,9 +12,14 @@ pub mod process;
 pub mod project;
 
 use std::fmt::Debug;
+use std::future::{poll_fn, Future};
+use std::pin::Pin;
+use std::task::Poll;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-pub use case::{development_key, on_one_thread, unsigned_twin, Case, Client, Place};
+pub use async_desk::AsyncDesk;
+pub use case::{development_key, on_one_thread, on_runtime, on_two_threads, unsigned_twin, Case, Client, Place};
 pub use desk::Desk;
 use enclave_calls::{CallError, Failure};
 use proptest::strategy::{Strategy, ValueTree};
@@ -39,6 +45,21 @@ pub async fn soon(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "it never came true that {what}");
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
+}
+
+/// Polls `future` up to `polls` times, and returns its output if it has one by then.
+pub async fn poll_times<F: Future>(mut future: Pin<&mut F>, polls: usize) -> Option<F::Output> {
+    for _ in 0..polls {
+        if let Poll::Ready(output) = poll_fn(|context| Poll::Ready(future.as_mut().poll(context))).await {
+            return Some(output);
+        }
+        tokio::task::yield_now().await;
+    }
+    None
+}
+
+pub fn join_all<T>(threads: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
+    Vec::from_iter(threads).into_iter().map(|thread| thread.join().unwrap()).collect()
 }
 
 /// The error of a call that failed before its method started.

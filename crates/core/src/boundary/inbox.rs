@@ -3,7 +3,8 @@
 use core::mem::{self, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{clamp, read_words, Spare, Word};
+use super::copy::read_words;
+use super::{clamp, PooledBuffer, Word};
 use crate::error::Failure;
 
 const LINE: usize = 64;
@@ -13,19 +14,22 @@ const LINE: usize = 64;
 pub struct Inbox<const NEAR: usize = 256> {
     near: [MaybeUninit<u64>; NEAR],
     /// Used for its capacity alone. While that is not zero, the message is here.
-    far: Spare,
+    far: PooledBuffer,
     /// Bytes of the message. The storage has room for them, rounded up to words.
     len: usize,
     /// Bytes copied in so far. They are whole words, or else all of the message.
     filled: usize,
 }
 
+/// For a future, which is as large as what it holds. There may be very many.
+pub type SmallInbox = Inbox<8>;
+
 impl<const NEAR: usize> Default for Inbox<NEAR> {
     #[inline(always)]
     fn default() -> Self {
         // SAFETY: an array of `MaybeUninit` needs no initialisation.
         let near = unsafe { MaybeUninit::uninit().assume_init() };
-        Self { near, far: Spare::default(), len: 0, filled: 0 }
+        Self { near, far: PooledBuffer::default(), len: 0, filled: 0 }
     }
 }
 
@@ -35,7 +39,9 @@ impl<const NEAR: usize> Inbox<NEAR> {
     pub fn open(&mut self, len: usize) -> Result<(), Failure> {
         (self.len, self.filled, self.far) = Default::default();
         if len > NEAR * 8 {
-            self.far.grow(len + 2 * LINE, len + 2 * LINE).map_err(|_| Failure::NoMemory { size: len as u64 })?;
+            // Room to start on a line, and to end on a word. No allocation can be as large as a saturated sum.
+            let room = len.saturating_add(2 * LINE);
+            self.far.grow(room, room).map_err(|_| Failure::NoMemory { size: len as u64 })?;
         }
         self.len = len;
         Ok(())
@@ -73,8 +79,8 @@ impl<const NEAR: usize> Inbox<NEAR> {
     }
 
     /// The bytes copied so far, as a buffer of their own and the place in it where they start.
-    pub fn take(&mut self) -> Result<(Spare, usize), Failure> {
-        let mut buffer = Spare::default();
+    pub fn take(&mut self) -> Result<(PooledBuffer, usize), Failure> {
+        let mut buffer = PooledBuffer::default();
         if self.far.capacity() == 0 {
             return buffer.append(self.bytes()).map(|()| (buffer, 0));
         }

@@ -5,9 +5,9 @@ use core::mem::size_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{speculation_fence, Word};
-use crate::protocol::layout::{Control, Direction, Slot, MAX_SLOTS, WINDOW_WORDS};
-use crate::protocol::Queue;
+use super::layout::{Control, Direction, QueueHead, Slot, ThreadState, MAX_SLOTS, WINDOW_WORDS};
+use super::word::check_range;
+use super::{clamp, Word};
 
 const PAGE: usize = 4096;
 
@@ -37,6 +37,47 @@ impl Geometry {
     }
 }
 
+/// The slots of one direction.
+pub struct Queue<'a> {
+    /// The words about its threads.
+    pub head: &'a QueueHead,
+    slots: &'a [Slot],
+    windows: &'a [Word],
+}
+
+impl<'a> Queue<'a> {
+    /// All slots.
+    #[inline]
+    pub fn slots(&self) -> &'a [Slot] {
+        self.slots
+    }
+
+    /// The slots that the caller says it has used, and at least the first.
+    #[inline]
+    pub fn used_slots(&self) -> &'a [Slot] {
+        &self.slots[..clamp(self.head.reach.load(Relaxed).max(1) as usize, self.slots.len())]
+    }
+
+    /// The window of slot `index`.
+    #[inline(always)]
+    pub fn window(&self, index: usize) -> &'a [Word] {
+        &self.windows[index * WINDOW_WORDS..][..WINDOW_WORDS]
+    }
+
+    /// The state of thread `number`, which may come from the other side.
+    #[inline]
+    pub fn thread(&self, number: usize) -> &'a ThreadState {
+        let threads = &self.head.threads.0;
+        &threads[clamp(number, threads.len() - 1)]
+    }
+
+    /// Whether a worker says that it is polling.
+    #[inline]
+    pub fn is_polled(&self) -> bool {
+        self.head.polling.load(Relaxed) != 0
+    }
+}
+
 /// The memory that host and enclave share.
 pub struct Region {
     // `'static` stands for "while `_owner` lives". Accessors shorten it to a borrow of the region.
@@ -56,10 +97,7 @@ impl Region {
         is_shared: impl Fn(usize, usize) -> bool,
         owner: Box<dyn Send + Sync>,
     ) -> Option<Self> {
-        let check = |len: usize| {
-            let sound = address != 0 && address % PAGE == 0 && address.checked_add(len).is_some();
-            (sound && is_shared(address, len)).then(speculation_fence)
-        };
+        let check = |len| check_range(address, len, PAGE, &is_shared);
         check(size_of::<Control>())?;
         // SAFETY: the range was just checked, and any bytes are a valid `Control`, which is all atomics.
         let control = unsafe { &*(address as *const Control) };
@@ -77,9 +115,21 @@ impl Region {
             let (slots, windows) = unsafe {
                 (core::slice::from_raw_parts(slots, count), core::slice::from_raw_parts(windows, count * WINDOW_WORDS))
             };
-            Queue::new(&control.queues[direction as usize], slots, windows)
+            Queue { head: &control.queues[direction as usize], slots, windows }
         });
         Some(Self { control, queues, _owner: owner })
+    }
+
+    /// Writes `geometry` into the new memory at `address`, for [`Region::open`] to read.
+    ///
+    /// # Safety
+    /// `address` is the start of a mapping of `geometry.size()` bytes, which are no Rust object.
+    pub unsafe fn format(address: usize, geometry: Geometry) {
+        // SAFETY: a mapping is aligned to a page, and any bytes are a valid `Control`.
+        let control = unsafe { &*(address as *const Control) };
+        for (queue, count) in control.queues.iter().zip(geometry.0) {
+            queue.slot_count.store(count as u64, Relaxed);
+        }
     }
 
     /// A region of the model checker's atomics.
@@ -94,8 +144,10 @@ impl Region {
         }
         let mut owner = Vec::new();
         let control = &keep::<Control>(&mut owner, 1)[0];
-        let queues = [0, 1].map(|side| {
-            Queue::new(&control.queues[side], keep(&mut owner, slots), keep(&mut owner, slots * WINDOW_WORDS))
+        let queues = [0, 1].map(|side| Queue {
+            head: &control.queues[side],
+            slots: keep(&mut owner, slots),
+            windows: keep(&mut owner, slots * WINDOW_WORDS),
         });
         Self { control, queues, _owner: Box::new(owner) }
     }
@@ -104,6 +156,17 @@ impl Region {
     #[inline]
     pub fn control(&self) -> &Control {
         self.control
+    }
+
+    /// Tells this view of the region from all others in the process, for as long as it does not move.
+    #[inline(always)]
+    pub fn identity(&self) -> usize {
+        self as *const Self as usize
+    }
+
+    /// How many slots it has.
+    pub fn geometry(&self) -> Geometry {
+        Geometry([0, 1].map(|direction| self.queues[direction].slots.len()))
     }
 
     /// The slots of one direction.

@@ -2,17 +2,17 @@
 
 use alloc::boxed::Box;
 
-use super::{receive, Flag, Flow, Kind, Link, Role, Side, NESTING_LIMIT};
-use crate::boundary::{Inbox, Spare};
+use super::frame::{self, Activity};
+use super::{receive, serving, Flag, Flow, Kind, Link, Role, Side, NESTING_LIMIT};
+use crate::boundary::{Inbox, PooledBuffer};
 use crate::error::{CallError, Failure, Fallible};
-use crate::frame::{self, Activity};
 use crate::interface::Call;
 use crate::rare::Rare;
 use crate::wire::Message;
 
 /// The end of an answer that did not fit in the window, on a slot whose other end is this same thread.
 pub struct Backlog {
-    pub(super) bytes: Spare,
+    pub(super) bytes: PooledBuffer,
     pub(super) skipped: usize,
     pub(super) sent: usize,
 }
@@ -23,12 +23,12 @@ pub fn serve(side: &impl Side, link: &Link<'_>) -> Fallible {
     let mut inbox: Inbox = Inbox::default();
     let received = if link.take_whole(side, &mut inbox) { Ok(()) } else { receive(side, link, &mut inbox)? };
     answer(side, link, received.map(|()| inbox.bytes()), &mut Rare::default())?;
-    link.ring_and_return(side);
+    serving::wake_caller(side, link);
     Ok(())
 }
 
 /// Runs the method that `link` last accepted, and sends its result or the reason why there is none.
-/// The other end has yet to be rung.
+/// The other end has yet to be woken.
 #[inline(always)]
 pub(super) fn answer(
     side: &impl Side,
@@ -36,13 +36,13 @@ pub(super) fn answer(
     arguments: Fallible<&mut [u8]>,
     backlog: &mut Rare<Backlog>,
 ) -> Fallible {
-    let (method, was_detached) = (link.last().method(), link.is(Flag::Detached));
+    let method = link.last().method();
     let mut reply = |result: &Message<'_>| {
         // A method whose own call was cut off by the end has computed its result from that error.
         side.check()?;
         send(side, link, Kind::Reply, method, result, backlog)?;
         // The turn has passed, so a call from the result's destructor must not use this slot.
-        link.set(Flag::Detached, true);
+        link.set(Flag::Replied, true);
         Ok(())
     };
     let depth = frame::serving(side.identity(), |_, depth| depth).unwrap_or(0) + 1;
@@ -56,8 +56,16 @@ pub(super) fn answer(
             || side.dispatch(link, Call { method, arguments, limit: side.message_limit(), reply: &mut reply }),
         ),
     };
-    link.set(Flag::Detached, was_detached);
+    link.set(Flag::Replied, false);
     outcome.or_else(|error| send_failure(side, link, method, error, backlog))
+}
+
+/// Answers the call that `link` last accepted, for a method that ran elsewhere. It waits only if `result` is longer
+/// than the window.
+pub fn reply(side: &impl Side, link: &Link<'_>, result: Fallible<&[u8]>) -> Fallible {
+    let (method, backlog) = (link.last().method(), &mut Rare::default());
+    let sent = result.and_then(|bytes| send(side, link, Kind::Reply, method, &Message::of(bytes), backlog));
+    sent.or_else(|error| send_failure(side, link, method, error, backlog)).map(|()| link.wake_peer(side))
 }
 
 /// The message that tells a caller why its call failed.
@@ -109,7 +117,7 @@ fn send_rest(
     while let Flow::Stalled(watch) = link.push(side, message, 0, &mut sent)? {
         if link.is(Flag::Direct) && link.role() == Role::Caller {
             // The enclave can read on only when this thread has returned to it, and by then the result is gone.
-            let mut bytes = Spare::default();
+            let mut bytes = PooledBuffer::default();
             match message.append_to(&mut bytes, sent) {
                 Ok(()) => **backlog = Some(Backlog { bytes, skipped: sent, sent }),
                 Err(_) => link.abort(side),

@@ -7,7 +7,7 @@ pub enum Kind {
     None = 0,
     /// A call for any thread that claims it.
     Offer = 1,
-    /// A call for a relief thread to claim: the ordinary route.
+    /// A call for a fallback thread to claim: the ordinary route.
     Handoff = 2,
     /// A call for the thread that is already at the other end of the slot.
     Call = 3,
@@ -17,20 +17,22 @@ pub enum Kind {
     Failure = 5,
 }
 
-/// How a conversation is carried. The first three have their bits in a header; the others are known to one end.
+/// How a conversation goes. The first three have their bits in a header; the others are known to one end.
 #[derive(Clone, Copy)]
 #[repr(u64)]
 pub enum Flag {
     /// The sender polls for the answer, so the receiver should poll too.
     Eager = 1 << 47,
-    /// Calls from the method have to take another slot, as when the caller serves no OCALLs.
-    Detached = 1 << 48,
+    /// The caller serves no calls, so those that the method makes have to take another slot.
+    ServesNoCalls = 1 << 48,
     /// A worker is serving.
     ByWorker = 1 << 49,
     /// Both ends are one thread, in an ordinary SGX or in-process call. Waiting means handing over.
     Direct = 1,
     /// A message has used the window, whose pages are then resident.
     Windowed = 2,
+    /// The running method's reply is out, so the slot is no longer its own.
+    Replied = 4,
 }
 
 /// From the lowest bit: length (32), method (12), kind (3), flags (3), tag (3), turn (11).
@@ -39,7 +41,7 @@ pub struct Header(pub u64);
 
 impl Header {
     /// The flags that travel.
-    pub const FLAGS: u64 = Flag::Eager as u64 | Flag::Detached as u64 | Flag::ByWorker as u64;
+    pub const FLAGS: u64 = Flag::Eager as u64 | Flag::ServesNoCalls as u64 | Flag::ByWorker as u64;
     /// Three bits tell a call from the seven before it. The model checker keeps too few old values for that many.
     const TAGS: u64 = if cfg!(loom) { 2 } else { 8 };
     const TAG_SHIFT: u32 = 50;

@@ -1,13 +1,13 @@
 //! Which caller has which slot. This is private to the calling side, and no two callers write the same line.
 
 use alloc::boxed::Box;
-use core::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use super::{Exchange, Header, Kind, Link, Queue, Role};
+use super::{Header, Link, Role};
+use crate::boundary::Queue;
 use crate::sync::{fence, AtomicU64};
-use crate::wire::Message;
 
 #[derive(Default)]
 struct Record {
@@ -65,46 +65,34 @@ impl Leases {
         self.0.iter().filter(|record| record.taken.load(SeqCst) != 0).count()
     }
 
-    /// The caller's end of a leased slot.
+    /// The caller's end of a leased slot. [`Leases::close`] gives the lease back.
     #[inline(always)]
-    pub fn link<'a>(&self, queue: &'a Queue<'a>, lease: &Lease) -> Link<'a> {
-        if queue.head.reach.load(Relaxed) <= lease.index as u64 {
-            queue.head.reach.fetch_max(lease.index as u64 + 1, Relaxed);
+    pub(super) fn open<'a>(&self, queue: &'a Queue<'a>, Lease { index }: Lease) -> Link<'a> {
+        if queue.head.reach.load(Relaxed) <= index as u64 {
+            queue.head.reach.fetch_max(index as u64 + 1, Relaxed);
         }
-        Link::new(queue, lease.index, Role::Caller, Header(self.0[lease.index].last.load(Relaxed)))
+        Link::new(queue, index, Role::Caller, Header(self.0[index].last.load(Relaxed)))
     }
 
-    /// Remembers where the conversation on `link` has got to, for the next [`Leases::link`].
+    /// Remembers where the conversation on `link` has got to, for the next [`Leases::open`].
     #[inline(always)]
-    pub fn note(&self, link: &Link<'_>) {
+    pub(super) fn close(&self, link: &Link<'_>) -> Lease {
         self.0[link.index].last.store(link.last().0, Relaxed);
+        Lease { index: link.index }
     }
 
-    /// Starts a call that a serving thread has to claim.
+    /// The ticket for the slot's next call. It counts the calls that were posted there.
     #[inline(always)]
-    pub fn post(&self, link: &Link<'_>, kind: Kind, method: u16, request: &Message<'_>) -> Exchange {
+    pub(super) fn next_ticket(&self, link: &Link<'_>) -> u64 {
         let record = &self.0[link.index].ticket;
         let ticket = record.load(Relaxed) + 1;
         record.store(ticket, Relaxed);
-        Exchange::start(link, kind, method, Header::tag(ticket), request)
+        ticket
     }
 
-    /// How many calls have been posted on the slot.
+    /// The ticket of the slot's latest call.
     #[inline(always)]
-    pub fn posted(&self, link: &Link<'_>) -> u64 {
+    pub fn ticket(&self, link: &Link<'_>) -> u64 {
         self.0[link.index].ticket.load(Relaxed)
-    }
-
-    /// Whether a thread has claimed the posted call.
-    #[inline(always)]
-    pub fn is_claimed(&self, link: &Link<'_>) -> bool {
-        link.slot().claim.ticket.load(Relaxed) == self.posted(link)
-    }
-
-    /// Takes the posted call back, unless a thread has claimed it.
-    pub fn withdraw(&self, link: &Link<'_>) -> bool {
-        let ticket = self.posted(link);
-        // Release pairs with the Acquire in `Queue::take`, which must not see an older header after this.
-        link.slot().claim.ticket.compare_exchange(ticket - 1, ticket, AcqRel, Relaxed).is_ok()
     }
 }

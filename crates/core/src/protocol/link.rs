@@ -3,10 +3,10 @@
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{Slot, INLINE_BYTES};
 use super::window::{self, CHUNK_BYTES};
-use super::{bell, Flag, Header, Kind, Queue, Side};
-use crate::boundary::{prepare_to_read, prepare_to_write, Inbox, Word};
+use super::{Flag, Header, Kind, Side};
+use crate::boundary::layout::{Slot, INLINE_BYTES};
+use crate::boundary::{prepare_to_read, prepare_to_write, Inbox, Queue, WaitWord, Waiter, Word};
 use crate::error::{Ending, Fallible, Violation};
 use crate::sync::{delay, pause};
 use crate::wire::Message;
@@ -55,13 +55,37 @@ pub struct Link<'a> {
     role: Role,
 }
 
+/// A [`Link`] without its borrows, to be kept where they cannot go.
+#[derive(Clone, Copy)]
+pub struct SavedLink {
+    last: Header,
+    flags: u64,
+    index: usize,
+    turns: u32,
+    role: Role,
+}
+
+impl SavedLink {
+    /// The link again. `queue` is the one that it came from.
+    pub fn restore<'a>(self, queue: &'a Queue<'a>) -> Link<'a> {
+        let link = Link::new(queue, self.index, self.role, self.last);
+        Link { flags: Cell::new(self.flags), turns: Cell::new(self.turns), ..link }
+    }
+}
+
 impl<'a> Link<'a> {
     /// One end of slot `index`, where `last` is the latest header. A callee follows its caller's flags.
     #[inline(always)]
     pub fn new(queue: &'a Queue<'a>, index: usize, role: Role, last: Header) -> Self {
-        let flags = if role == Role::Callee { last.0 & (Flag::Eager as u64 | Flag::Detached as u64) } else { 0 };
+        let flags = if role == Role::Callee { last.0 & (Flag::Eager as u64 | Flag::ServesNoCalls as u64) } else { 0 };
         let slot = &queue.slots()[index];
         Self { queue, slot, last: Cell::new(last), flags: Cell::new(flags), index, turns: Cell::new(0), role }
+    }
+
+    /// Its state, for [`SavedLink::restore`].
+    pub fn save(&self) -> SavedLink {
+        let Self { index, role, .. } = *self;
+        SavedLink { last: self.last(), flags: self.flags.get(), index, turns: self.turns.get(), role }
     }
 
     /// Whether `flag` is set for this end.
@@ -95,25 +119,49 @@ impl<'a> Link<'a> {
         self.slot
     }
 
-    /// The bell that this end waits at.
+    /// Whether the method that this end runs can make its own calls on this slot.
+    #[inline(always)]
+    pub fn takes_calls(&self) -> bool {
+        self.flags.get() & (Flag::ServesNoCalls as u64 | Flag::Replied as u64) == 0
+    }
+
+    /// The word that this end waits at.
     #[inline]
-    pub fn bell(&self) -> &'a Word {
-        &self.slot.waits.bells[self.role as usize]
+    pub fn wait_word(&self) -> &'a WaitWord {
+        &self.slot.waits.ends[self.role as usize]
     }
 
-    /// Wakes the other end, if it sleeps.
-    #[inline(always)]
-    pub fn ring(&self, side: &impl Side) {
-        bell::ring(side, &self.slot.waits.bells[1 - self.role as usize]);
+    /// Asks the other end to wake `waiter`, and says whether there is still reason to wait.
+    pub fn arm(&self, waiter: Waiter, watch: Watch<'_>) -> bool {
+        self.wait_word().arm(waiter);
+        !watch.changed()
     }
 
-    /// [`Link::ring`] after a call's last message, by a thread that will look for another call next.
-    #[inline(always)]
-    pub fn ring_and_return(&self, side: &impl Side) {
-        if self.is(Flag::ByWorker) || self.is(Flag::Direct) {
-            return self.ring(side);
+    /// Sleeps until the watched word changes. `sleep` is a futex wait that can give up with an error.
+    pub fn sleep_until(&self, watch: Watch<'_>, mut sleep: impl FnMut(&Word, u64) -> Fallible) -> Fallible {
+        let mut outcome = Ok(());
+        while outcome.is_ok() && self.arm(Waiter::Thread, watch) {
+            outcome = sleep(&self.wait_word().0, Waiter::Thread as u64);
+            if watch.changed() {
+                break;
+            }
         }
-        bell::while_returning(&self.queue.head.returning, || self.ring(side));
+        self.wait_word().disarm();
+        outcome
+    }
+
+    /// Wakes the other end, if it waits.
+    #[inline(always)]
+    pub fn wake_peer(&self, side: &impl Side) {
+        #[cold]
+        fn wake(side: &impl Side, waiter: Waiter, word: &Word) {
+            side.wake(if waiter == Waiter::Reactor { side.region().control().reactor.add() } else { word });
+        }
+        let word = &self.slot.waits.ends[1 - self.role as usize];
+        match word.take() {
+            Waiter::Nobody => {}
+            waiter => wake(side, waiter, &word.0),
+        }
     }
 
     /// Watches for the next message.
@@ -125,16 +173,19 @@ impl<'a> Link<'a> {
     /// Polls at most `retries` times, and says whether the other end has moved.
     #[inline(always)]
     pub fn poll(&self, watch: Watch<'_>, retries: u32) -> bool {
-        watch.poll(self.hush(), retries)
+        watch.poll(self.poll_delay(), retries)
     }
 
-    /// The other end of a message of several chunks reads the line all the time, so that is left shared.
+    /// Cycles to wait before the first poll. During a message of several chunks the other end reads the line all
+    /// the time, so there is no delay, and the line is left shared.
     #[inline(always)]
-    pub(super) fn hush(&self) -> u32 {
+    pub(super) fn poll_delay(&self) -> u32 {
+        const LONGEST: u64 = 4096;
         if self.last().size() > CHUNK_BYTES {
             0
         } else {
-            self.queue.head.hush(self.is(Flag::Windowed), self.role)
+            let delays = &self.queue.head.poll_delays[usize::from(self.is(Flag::Windowed))];
+            delays[self.role as usize].load(Relaxed).min(LONGEST) as u32
         }
     }
 
@@ -145,7 +196,7 @@ impl<'a> Link<'a> {
         self.last.set(self.last().next(kind, method, len, self.flags.get() & Header::FLAGS | tag));
         if len > INLINE_BYTES {
             self.set(Flag::Windowed, true);
-            // With a copy, the compiler can keep this link in registers.
+            // The slow path takes a copy. If it borrowed this link, the fast path could not keep it in registers.
             return self.clone().start_in_window(message);
         }
         message.copy_short_to(&self.slot.inline.0);
@@ -155,7 +206,7 @@ impl<'a> Link<'a> {
 
     #[inline(always)]
     pub(super) fn announce(&self) {
-        // Release pairs with the Acquire in `accept`, in `take_reply` and in `Queue::take`.
+        // Release pairs with the Acquire in `accept`, in `take_reply` and in `serving::claim`.
         self.slot.header.store(self.last().0, Release);
     }
 
@@ -204,15 +255,15 @@ impl<'a> Link<'a> {
 }
 
 impl Watch<'_> {
-    /// Waits for `hush` cycles, polls at most `retries` times, and says whether the other end has moved.
+    /// Waits for `cycles`, polls at most `retries` times, and says whether the other end has moved.
     #[inline(always)]
-    pub(super) fn poll(self, hush: u32, retries: u32) -> bool {
+    pub(super) fn poll(self, cycles: u32, retries: u32) -> bool {
         /// For so many polls, a thread asks for the line exclusively. Later, a saving of one transfer no longer
         /// matters, and other threads may be polling the same line.
         const GREEDY_POLLS: u32 = 64;
-        let greedy_polls = if hush > 0 { GREEDY_POLLS } else { 0 };
+        let greedy_polls = if cycles > 0 { GREEDY_POLLS } else { 0 };
         // A poll before the other end has answered would take the line away just as it is about to write.
-        delay(hush);
+        delay(cycles);
         for poll in 0..retries {
             if poll < greedy_polls {
                 prepare_to_write(self.0);

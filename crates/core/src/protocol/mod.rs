@@ -1,23 +1,24 @@
 //! The slot protocol, which host and enclave both speak. `docs/protocol.md` specifies it.
 
-pub mod bell;
 mod callee;
-mod caller;
+mod exchange;
+pub mod exit_report;
+pub mod frame;
 mod header;
 mod incoming;
-pub mod layout;
 mod leases;
 mod link;
-mod queue;
+mod outgoing;
+pub mod serving;
 mod window;
 
-pub use callee::{report, serve};
-pub use caller::Exchange;
+pub use callee::{reply, report, serve};
+pub use exchange::{call_back, Exchange};
 pub use header::{Flag, Header, Kind};
 pub use incoming::receive;
 pub use leases::{Lease, Leases};
-pub use link::{Flow, Link, Role, Watch};
-pub use queue::Queue;
+pub use link::{Flow, Link, Role, SavedLink, Watch};
+pub use outgoing::{Outgoing, Posting, Progress, SavedOutgoing};
 
 use alloc::boxed::Box;
 
@@ -38,7 +39,7 @@ pub trait Side {
 
     /// Tells this side's frames from all others on a thread.
     fn identity(&self) -> usize {
-        self.region() as *const Region as usize
+        self.region().identity()
     }
 
     /// Runs a method.

@@ -2,9 +2,9 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{INLINE_BYTES, INLINE_WORDS, WINDOW_WORDS};
-use super::{Flag, Flow, Link, Queue, Side, Watch};
-use crate::boundary::{self, clamp, Inbox, Word};
+use super::{Flag, Flow, Link, Side, Watch};
+use crate::boundary::layout::{INLINE_BYTES, INLINE_WORDS, WINDOW_WORDS};
+use crate::boundary::{self, clamp, Inbox, Queue, Word};
 use crate::error::{Ending, Fallible, Violation};
 use crate::wire::Message;
 
@@ -84,14 +84,14 @@ impl<'a> Link<'a> {
             // Release pairs with the Acquire in `pull`.
             self.written().store(until as u64, Release);
         }
-        self.ring(side);
+        self.wake_peer(side);
         Ok(if *sent == len { Flow::Done } else { Flow::Stalled(Watch(cursor, read as u64)) })
     }
 
     /// Gives up on a message that is partly sent. The receiver answers with a failure.
     pub fn abort(&self, side: &impl Side) {
         self.written().store(ABORTED, Release);
-        self.ring(side);
+        self.wake_peer(side);
     }
 
     /// Copies the last accepted message in one step, if it is a single chunk, within `limit`, and fits in place.
@@ -160,7 +160,7 @@ impl<'a> Link<'a> {
             return Ok(Flow::Done);
         }
         if len > WINDOW_BYTES {
-            self.ring(side);
+            self.wake_peer(side);
         }
         Ok(Flow::Stalled(Watch(self.written(), seen)))
     }

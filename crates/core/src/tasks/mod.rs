@@ -13,12 +13,17 @@ use serde::{Deserialize, Serialize};
 use spin::Once;
 
 pub use dependencies::Dependencies;
-pub use scheduler::{JobId, Scheduler, Threads, Urgency};
+pub use scheduler::{JobId, Scheduler, Threads};
 pub use stock::Stock;
 
-use crate::frame::{self, Activity};
-use crate::protocol::Side;
-use crate::trusted::Runtime;
+use crate::protocol::frame::{self, Activity};
+
+/// The enclave that tasks belong to.
+pub(crate) trait Owner: Threads + Send + Sync {
+    fn scheduler(&self) -> &Scheduler;
+    /// The owner of its frames.
+    fn frames(&self) -> usize;
+}
 
 /// Why a task has no value, or could not be declared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,9 +58,9 @@ impl fmt::Display for TaskError {
 
 impl serde::ser::StdError for TaskError {}
 
-/// Declares tasks. Get it from [`Host::tasks`](crate::trusted::Host::tasks); clones are cheap.
+/// Declares tasks. Get it from `Host::tasks`; clones are cheap.
 #[derive(Clone)]
-pub struct Tasks(Arc<Runtime>);
+pub struct Tasks(Arc<dyn Owner>);
 
 type Outcome<T> = Arc<Once<Result<T, TaskError>>>;
 
@@ -70,8 +75,8 @@ pub struct Task<T> {
 pub struct Supplier<T>(Task<T>);
 
 impl Tasks {
-    pub(crate) fn of(runtime: Arc<Runtime>) -> Self {
-        Self(runtime)
+    pub(crate) fn of(owner: Arc<dyn Owner>) -> Self {
+        Self(owner)
     }
 
     /// Declares a task that depends on nothing.
@@ -114,7 +119,7 @@ impl Tasks {
         if self.is_in_task() {
             return body();
         }
-        frame::within(self.0.identity(), Activity::Helping, body)
+        frame::within(self.0.frames(), Activity::Helping, body)
     }
 
     fn add(
@@ -123,11 +128,11 @@ impl Tasks {
         needs: Vec<JobId>,
         may_help: bool,
     ) -> Result<JobId, TaskError> {
-        self.0.scheduler.add(&*self.0, body, needs, Urgency::Idle, may_help)
+        self.0.scheduler().add(&*self.0, body, needs, may_help)
     }
 
     fn is_in_task(&self) -> bool {
-        frame::find(self.0.identity(), |activity| matches!(activity, Activity::Task).then_some(())).is_some()
+        frame::find(self.0.frames(), |activity| matches!(activity, Activity::Task).then_some(())).is_some()
     }
 }
 
@@ -138,7 +143,7 @@ impl<T> Task<T> {
             return Err(TaskError::Undeclared);
         }
         if !self.is_done() {
-            self.tasks.0.scheduler.complete(&*self.tasks.0, self.id)?;
+            self.tasks.0.scheduler().complete(&*self.tasks.0, self.id)?;
         }
         self.value()
     }
@@ -168,8 +173,8 @@ impl<T> Supplier<T> {
 
 impl<T> Drop for Supplier<T> {
     fn drop(&mut self) {
-        let Task { tasks: Tasks(runtime), id, outcome } = &self.0;
+        let Task { tasks: Tasks(owner), id, outcome } = &self.0;
         outcome.call_once(|| Err(TaskError::Abandoned));
-        runtime.scheduler.supply(&**runtime, *id);
+        owner.scheduler().supply(&**owner, *id);
     }
 }

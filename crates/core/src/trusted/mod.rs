@@ -4,25 +4,26 @@ mod graph;
 mod ocall;
 mod program;
 mod runtime;
+mod session;
 
 use alloc::sync::Arc;
+use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
+pub use ocall::Host;
+pub use program::{Ecalls, Ocalls, ServiceFactory};
+use program::{Program, Service};
+use runtime::Runtime;
+use session::Session;
 use spin::RwLock;
 
-pub use ocall::Host;
-pub use program::Blueprint;
-use program::{Program, Service};
-pub(crate) use runtime::Runtime;
-use runtime::Session;
-
+use crate::boundary::layout::{Direction, Phase, VERSION};
 use crate::boundary::Region;
 use crate::error::{Ending, Violation};
-use crate::frame::{self, Activity};
-use crate::protocol::layout::{Direction, Phase, VERSION};
-use crate::protocol::{self, bell, Link, Side};
-use crate::tasks::Urgency;
+use crate::protocol::frame::{self, Activity};
+use crate::protocol::{self, serving, Link, Side};
+use crate::tasks::Threads;
 
 /// The library's own methods, numbered above any trait's.
 pub mod reserved {
@@ -32,6 +33,8 @@ pub mod reserved {
     pub const PING: u16 = 0xffe;
     /// Runs a graph of calls.
     pub const GRAPH: u16 = 0xffd;
+    /// Goes on with a graph that has paused.
+    pub const CONTINUE: u16 = 0xffc;
 }
 
 /// The operations of the one real ECALL. The low byte names one, and the other bytes are its argument.
@@ -45,9 +48,11 @@ pub mod entry {
     /// Serves a call nested in the OCALL that this thread is in.
     pub const RESUME: u64 = 3;
     /// Serves waiting calls until there are none. The argument is the thread's number.
-    pub const RELIEVE: u64 = 4;
-    /// Polls for calls and runs tasks. The argument is the thread's number, with the reasons above bit 16.
+    pub const SERVE_WAITING: u64 = 4;
+    /// Polls for calls and runs tasks. The argument is the thread's number, plus [`FOR_CALLS`].
     pub const WORK: u64 = 5;
+    /// In the argument of [`WORK`]: calls are coming.
+    pub const FOR_CALLS: u64 = 1 << 16;
     /// Drops the enclave's state.
     pub const CLOSE: u64 = 6;
 }
@@ -64,8 +69,14 @@ pub mod exit {
     pub const YIELD: u64 = 3;
 }
 
-/// Makes the one real OCALL.
-pub type Exit = fn(operation: u64, word: *const u64);
+/// What an enclave needs from what runs it.
+#[derive(Clone, Copy)]
+pub struct Platform {
+    /// Makes the one real OCALL: an operation of [`exit`], on the word at an address.
+    pub exit: fn(operation: u64, word: usize),
+    /// Says whether another thread has crashed the enclave, where that does not stop this one.
+    pub has_crashed: Option<fn() -> bool>,
+}
 
 const SHARDS: usize = 16;
 
@@ -79,9 +90,9 @@ pub struct Trusted {
 
 impl Trusted {
     /// An enclave that has yet to be greeted.
-    pub fn new(region: Region, exit: Exit, blueprint: Blueprint) -> Self {
-        let program = Arc::new(Program::new(blueprint));
-        let runtime = Runtime::new(region, exit, Arc::downgrade(&program));
+    pub fn new(region: Region, platform: Platform, factory: ServiceFactory) -> Self {
+        let program = Arc::new(Program::new(factory));
+        let runtime = Runtime::new(region, platform, Arc::downgrade(&program));
         if runtime.region().control().settings.version.load(Relaxed) != VERSION {
             runtime.end(Ending::Setup("the enclave was built with another version of enclave-calls".into()));
         }
@@ -121,45 +132,52 @@ impl Trusted {
         let queue = runtime.region().queue(Direction::Ecall);
         let serve = |link: &Link<'_>| protocol::serve(&session, link).is_ok();
         match operation {
-            entry::SERVE => drop(queue.carried(argument).map(|link| serve(&link))),
+            entry::SERVE => drop(serving::entered(queue, argument).map(|link| serve(&link))),
             entry::RESUME => drop(frame::serving(runtime.identity(), |link, _| session.resume(link))),
-            entry::RELIEVE => {
-                queue.relieve(runtime, argument, serve);
-                while !runtime.is_poisoned() && runtime.scheduler.run_ready(runtime, Urgency::Urgent) {}
-            }
-            entry::WORK => self.work(&session, argument & 0xffff, (argument >> 16) as u64 & bell::FOR_CALLS != 0),
+            entry::SERVE_WAITING => loop {
+                // Calls come first, also between any two nodes of a graph.
+                serving::serve_waiting(runtime, queue, argument, serve);
+                if !runtime.graphs.help(runtime) {
+                    break;
+                }
+            },
+            entry::WORK => Self::work(&session, argument & 0xffff, argument as u64 & entry::FOR_CALLS != 0),
             _ => {}
         }
     }
 
     /// A worker that was woken for tasks alone does not stay to poll, unless calls turn up.
-    fn work(&self, session: &Session<'_>, thread: usize, for_calls: bool) {
+    fn work(session: &Session<'_>, thread: usize, for_calls: bool) {
         let runtime = session.runtime;
         let (control, queue) = (runtime.region().control(), runtime.region().queue(Direction::Ecall));
-        let stay = core::cell::Cell::new(for_calls);
+        let (stay, is_over) = (Cell::new(for_calls), || control.reached(Phase::Closing) || runtime.is_poisoned());
         let serve = |link: &Link<'_>| {
             stay.set(true);
             protocol::serve(session, link).is_ok() && !runtime.is_poisoned()
         };
-        queue.work(thread, serve, |misses| {
-            if control.reached(Phase::Closing) || runtime.is_poisoned() {
+        serving::poll_for_calls(queue, thread, serve, |misses| {
+            if is_over() {
                 return false;
             }
             if !runtime.scheduler.has_ready() {
                 return stay.get() && misses < runtime.retries(&control.settings.worker_retries);
             }
-            queue.aside(thread, || {
-                if runtime.scheduler.run_ready(runtime, Urgency::Idle) {
+            serving::without_polling(queue, thread, || {
+                if runtime.scheduler.run_ready(runtime) {
                     control.tasks_preexecuted.fetch_add(1, Relaxed);
                 }
             });
             true
         });
+        if runtime.scheduler.has_ready() && !is_over() {
+            // It has made room for a call, and comes back when a thread is free.
+            runtime.work_is_ready();
+        }
     }
 
     /// A shard that a thread still holds keeps the program alive.
     fn close(&self) {
-        self.runtime.scheduler.close();
+        self.runtime.close();
         for shard in &self.program {
             let program = shard.try_write().and_then(|mut shard| shard.take());
             drop(program);
@@ -168,8 +186,8 @@ impl Trusted {
 }
 
 impl Drop for Trusted {
-    /// Pending tasks hold the runtime, which holds them.
+    /// Pending tasks and graphs hold the runtime, which holds them.
     fn drop(&mut self) {
-        self.runtime.scheduler.close();
+        self.runtime.close();
     }
 }

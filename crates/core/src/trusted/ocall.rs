@@ -3,14 +3,13 @@
 use alloc::sync::Arc;
 
 use super::Runtime;
+use crate::boundary::layout::{Direction, Hint};
 use crate::boundary::Inbox;
 use crate::error::{CallError, Failure, Fallible};
-use crate::frame;
-use crate::interface::{Interface, Method, Ocalls};
-use crate::protocol::layout::{Direction, Hint};
-use crate::protocol::{Exchange, Flag, Kind, Link, Side};
+use crate::protocol::frame::{self, Activity};
+use crate::protocol::{self, Flag, Kind, Lease, Link, Outgoing, Posting, Progress, Side};
 use crate::tasks::Tasks;
-use crate::wire::{Fingerprint, Message};
+use crate::wire::Message;
 
 /// The enclave's connection to its host. Every OCALL proxy dereferences to it, and an enclave with no OCALLs is
 /// constructed from it.
@@ -41,13 +40,11 @@ impl Host {
         runtime.check().map_err(CallError::never_ran)?;
         let hint = runtime.region().control().ocall_hint(method);
         let mut ocall = Ocall { runtime, method, hint, request, inbox };
-        let in_call = frame::serving(runtime.identity(), |link, _| {
-            if link.is(Flag::Detached) {
-                return None;
-            }
-            let queue = runtime.region().queue(Direction::Ocall);
-            let worker_is_better = link.is(Flag::Direct) && hint == Hint::Worker && queue.is_polled();
-            worker_is_better.then(|| ocall.through_queue(true)).flatten().or_else(|| Some(ocall.on_callers_slot(link)))
+        let in_call = frame::find(runtime.identity(), |activity| match activity {
+            Activity::Serving { link, .. } if link.takes_calls() => Some(Some(ocall.during(link))),
+            // A task may be any caller's, so the one whose thread runs it must not serve its OCALLs.
+            Activity::Serving { .. } | Activity::Task => Some(None),
+            _ => None,
         });
         in_call.flatten().or_else(|| ocall.through_queue(false)).unwrap_or_else(|| Err(Failure::Busy.before_running()))
     }
@@ -62,15 +59,19 @@ struct Ocall<'a> {
 }
 
 impl Ocall<'_> {
-    /// The thread that waits for this ECALL serves the OCALL.
+    /// The thread that waits for the ECALL on `link` serves the OCALL, unless a worker would spare a transition.
     #[inline(always)]
-    fn on_callers_slot(&mut self, link: &Link<'_>) -> Fallible {
+    fn during(&mut self, link: &Link<'_>) -> Fallible {
+        let is_polled = || self.runtime.region().queue(Direction::Ocall).is_polled();
+        if link.is(Flag::Direct) && self.hint == Hint::Worker && is_polled() {
+            if let Some(outcome) = self.through_queue(true) {
+                return outcome;
+            }
+        }
         if self.hint == Hint::Sleep {
             link.set(Flag::Eager, false);
         }
-        let mut exchange = Exchange::start(link, Kind::Call, self.method, 0, self.request);
-        link.ring(self.runtime);
-        exchange.finish(self.runtime, link, self.request, self.inbox)
+        protocol::call_back(self.runtime, link, self.method, self.request, self.inbox)
     }
 
     /// One of the host's own threads serves the OCALL. `None` if no slot is free, or if `only_worker` is set and
@@ -79,55 +80,43 @@ impl Ocall<'_> {
     fn through_queue(&mut self, only_worker: bool) -> Option<Fallible> {
         let runtime = self.runtime;
         let (queue, leases) = (runtime.region().queue(Direction::Ocall), &runtime.ocall_leases);
-        let lease = queue.slots().iter().enumerate().find_map(|(index, slot)| {
+        let polls = runtime.retries(&runtime.region().control().settings.pickup_retries);
+        let (kind, worker_polls) = match self.hint != Hint::Sleep && queue.is_polled() {
+            true => (Kind::Offer, Some(polls)),
+            false => (Kind::Handoff, None),
+        };
+        let posting = Posting { kind, worker_polls, serves_calls: true };
+        let mut call = Outgoing::post((leases, queue), self.acquire_slot()?, posting, self.method, self.request);
+        let outcome = loop {
+            let step = match call.poll(runtime, leases, self.request, self.inbox) {
+                Ok(Progress::Done) => break Some(Ok(())),
+                Ok(Progress::Unclaimed) if only_worker && call.withdraw(leases) => break None,
+                Ok(Progress::Unclaimed) => {
+                    call.fall_back(runtime);
+                    Ok(())
+                }
+                Ok(Progress::Waiting(watch)) => runtime.wait(&call.link, watch),
+                Err(error) => Err(error),
+            };
+            if step.is_err() {
+                break Some(step);
+            }
+        };
+        call.link.slot().release();
+        leases.give_back(call.finish(leases));
+        outcome
+    }
+
+    /// A slot that no other thread has, and whose window the host is not giving back to the kernel.
+    fn acquire_slot(&self) -> Option<Lease> {
+        let leases = &self.runtime.ocall_leases;
+        self.runtime.region().queue(Direction::Ocall).slots().iter().enumerate().find_map(|(index, slot)| {
             let lease = leases.take(index)?;
             if slot.hold() {
                 return Some(lease);
             }
             leases.give_back(lease);
             None
-        })?;
-        let link = leases.link(queue, &lease);
-        let switchless = self.hint != Hint::Sleep && queue.is_polled();
-        link.set(Flag::Eager, switchless);
-        let kind = if switchless { Kind::Offer } else { Kind::Handoff };
-        let mut exchange = leases.post(&link, kind, self.method, self.request);
-        let retries = runtime.retries(&runtime.region().control().settings.pickup_retries);
-        let outcome = (|| {
-            if let Err(error) = exchange.send(runtime, &link, self.request, self.inbox) {
-                return Some(Err(error));
-            }
-            if !(switchless && (link.poll(link.watch(), retries) || leases.is_claimed(&link))) {
-                if only_worker && leases.withdraw(&link) {
-                    return None;
-                }
-                link.set(Flag::Eager, false);
-                queue.call_relief(runtime);
-            }
-            Some(exchange.finish(runtime, &link, self.request, self.inbox))
-        })();
-        leases.note(&link);
-        link.slot().let_go();
-        leases.give_back(lease);
-        outcome
-    }
-}
-
-impl Interface for Host {
-    const NAME: &'static str = "no OCALLs";
-    const METHODS: &'static [Method] = &[];
-
-    fn describe(_: &mut Fingerprint) {}
-}
-
-impl Ocalls for Host {
-    fn new(host: Host) -> Self {
-        host
-    }
-}
-
-impl crate::interface::Serves<()> for Host {
-    fn dispatch((): &(), _: crate::interface::Call<'_>) -> Fallible {
-        Err(crate::interface::no_such_method())
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The user's code and state in the enclave, from its blueprint to its greeting.
+//! The user's code and state in the enclave, from the proxies of its traits to its greeting.
 
 use alloc::boxed::Box;
 use core::sync::atomic::AtomicBool;
@@ -8,17 +8,56 @@ use spin::Once;
 
 use super::{Host, Runtime};
 use crate::error::{CallError, Failure, Fallible};
-use crate::interface::{no_such_method, Call, Ecalls, Ocalls, Serves};
-use crate::wire::{self, Message};
+use crate::interface::{no_such_method, Call, Interface, Method, Serves};
+use crate::wire::{self, Fingerprint, Message};
+
+/// The proxy of a trait marked `#[ocalls]`.
+pub trait Ocalls: Interface {
+    #[doc(hidden)]
+    fn new(host: Host) -> Self;
+}
+
+/// The proxy of a trait marked `#[ecalls]`.
+pub trait Ecalls: Interface {
+    /// What the enclave calls the host with.
+    type Ocalls: Ocalls;
+
+    #[doc(hidden)]
+    fn fingerprint() -> u64 {
+        let mut print = Fingerprint::default();
+        Self::describe(&mut print);
+        Self::Ocalls::describe(&mut print);
+        print.finish()
+    }
+}
+
+impl Interface for Host {
+    const NAME: &'static str = "no OCALLs";
+    const METHODS: &'static [Method] = &[];
+
+    fn describe(_: &mut Fingerprint) {}
+}
+
+impl Ocalls for Host {
+    fn new(host: Host) -> Self {
+        host
+    }
+}
+
+impl Serves<()> for Host {
+    fn dispatch((): &(), _: Call<'_>) -> Fallible {
+        Err(no_such_method())
+    }
+}
 
 /// An interface and the function that makes its implementation.
-pub struct Blueprint {
+pub struct ServiceFactory {
     name: &'static str,
     fingerprint: fn() -> u64,
     construct: Box<dyn Fn(Host) -> Box<dyn Service> + Send + Sync>,
 }
 
-impl Blueprint {
+impl ServiceFactory {
     /// Serves the interface `I` with what `construct` returns.
     pub fn new<I, T>(construct: fn(I::Ocalls) -> T) -> Self
     where
@@ -44,14 +83,14 @@ pub trait Service: Send + Sync {
 
 /// The user's code and state.
 pub struct Program {
-    blueprint: Blueprint,
+    factory: ServiceFactory,
     greeted: AtomicBool,
     service: Once<Box<dyn Service>>,
 }
 
 impl Program {
-    pub fn new(blueprint: Blueprint) -> Self {
-        Self { blueprint, greeted: AtomicBool::new(false), service: Once::new() }
+    pub fn new(factory: ServiceFactory) -> Self {
+        Self { factory, greeted: AtomicBool::new(false), service: Once::new() }
     }
 
     /// What runs the trait's methods, once the enclave has been greeted.
@@ -64,16 +103,16 @@ impl Program {
     #[cold]
     pub fn greet(&self, runtime: &Runtime, call: Call<'_>) -> Fallible {
         let expected: u64 = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
-        let fingerprint = (self.blueprint.fingerprint)();
+        let fingerprint = (self.factory.fingerprint)();
         if fingerprint == expected {
             if self.greeted.swap(true, Relaxed) {
                 return Err(no_such_method());
             }
-            let service = (self.blueprint.construct)(Host::of(runtime.shared()));
+            let service = (self.factory.construct)(Host::of(runtime.shared()));
             self.service.call_once(|| service);
         }
         let mut reply = Message::new(call.limit);
-        reply.put_copy(&(self.blueprint.name, fingerprint));
+        reply.put_copy(&(self.factory.name, fingerprint));
         (call.reply)(&reply)
     }
 }

@@ -3,38 +3,35 @@
 use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crossbeam_utils::CachePadded;
-use spin::mutex::SpinMutex;
-
-use super::{exit, graph, reserved, Exit, Program};
-use crate::boundary::{self, Region, Word};
-use crate::error::{CallError, Ending, Fallible, Violation};
-use crate::frame::{self, Activity};
-use crate::interface::{no_such_method, Call};
-use crate::protocol::layout::{Direction, Phase, MAX_WORKERS, MESSAGE_LIMITS};
-use crate::protocol::{self, bell, Flag, Kind, Leases, Link, Side, Watch};
-use crate::tasks::{Scheduler, Threads, Urgency};
-use crate::wire::Message;
+use super::graph::Graphs;
+use super::{exit, Platform, Program, Session};
+use crate::boundary::layout::{Direction, Phase, MAX_WORKERS, MESSAGE_LIMITS};
+use crate::boundary::{self, Region, WakeReason, Word};
+use crate::error::{CallError, Ending, Fallible};
+use crate::interface::Call;
+use crate::protocol::frame::{self, Activity};
+use crate::protocol::{exit_report, Flag, Leases, Link, Side, Watch};
+use crate::tasks::{Owner, Scheduler, Threads};
 
 /// The most polls that the host can ask for: some tens of milliseconds.
 const MOST_RETRIES: usize = 1 << 20;
 
 pub struct Runtime {
     region: Region,
-    exit: Exit,
+    platform: Platform,
     message_limit: usize,
     poisoned: AtomicBool,
     program: Weak<Program>,
     this: Weak<Self>,
     pub ocall_leases: Leases,
     pub scheduler: Scheduler,
-    pub(super) graph_buffers: CachePadded<SpinMutex<graph::Buffers>>,
+    pub(super) graphs: Graphs,
 }
 
 impl Runtime {
-    pub(super) fn new(region: Region, exit: Exit, program: Weak<Program>) -> Arc<Self> {
+    pub(super) fn new(region: Region, platform: Platform, program: Weak<Program>) -> Arc<Self> {
         let settings = &region.control().settings;
         let [message_limit, task_limit] =
             [&settings.message_limit, &settings.task_limit].map(|word| word.load(Relaxed));
@@ -43,10 +40,10 @@ impl Runtime {
             scheduler: Scheduler::new(task_limit as usize),
             ocall_leases: Leases::new(region.queue(Direction::Ocall)),
             poisoned: AtomicBool::new(false),
-            graph_buffers: Default::default(),
+            graphs: Graphs::default(),
             this: this.clone(),
             region,
-            exit,
+            platform,
             program,
         })
     }
@@ -65,12 +62,35 @@ impl Runtime {
         (setting.load(Relaxed) as usize).min(MOST_RETRIES) as u32
     }
 
-    fn leave(&self, operation: u64, word: &Word) {
-        (self.exit)(operation, (word as *const Word).cast());
+    /// Fails if no method, node or task may start, because the enclave has ended, panicked or crashed.
+    #[inline(always)]
+    pub fn check_before_starting(&self) -> Fallible {
+        if self.platform.has_crashed.is_some_and(|has_crashed| has_crashed()) {
+            self.note_crash();
+        }
+        self.check()
+    }
+
+    /// The thread that crashed knows the cause, so this one leaves no report. The SGX runtime lets no thread back
+    /// in after an exit, and so tells the host even if the crash was in an ECALL of the application's own.
+    #[cold]
+    fn note_crash(&self) {
+        self.poisoned.store(true, SeqCst);
+        self.wake(self.region.control().reactor.add());
+    }
+
+    /// Drops the tasks and the graphs that have not finished.
+    pub fn close(&self) {
+        self.scheduler.close();
+        self.graphs.close();
+    }
+
+    fn exit(&self, operation: u64, word: &Word) {
+        (self.platform.exit)(operation, word.address());
     }
 
     fn sleep(&self, word: &Word, value: u64) -> Fallible {
-        self.check().map(|()| self.leave(exit::SLEEP | value << 32, word))
+        self.check().map(|()| self.exit(exit::SLEEP | value << 32, word))
     }
 
     /// Whether this thread may run tasks while it waits.
@@ -107,129 +127,75 @@ impl Side for Runtime {
     fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
         self.check()?;
         if link.is(Flag::Direct) {
-            self.leave(exit::YIELD, link.bell());
+            self.exit(exit::YIELD, &link.wait_word().0);
             return Ok(());
         }
-        if self.scheduler.has_ready() && self.is_helping() {
-            // The slot is in mid-call, so the task's own OCALLs have to go elsewhere.
-            let was_detached = link.set(Flag::Detached, true);
-            let has_run = self.scheduler.run_task(self);
-            link.set(Flag::Detached, was_detached);
-            if has_run {
-                return Ok(());
-            }
+        if self.scheduler.has_ready() && self.is_helping() && self.scheduler.run_ready(self) {
+            return Ok(());
         }
         if link.is(Flag::Eager) && link.poll(watch, self.retries(&self.region.control().settings.reply_retries)) {
             return Ok(());
         }
-        bell::sleep_until(link.bell(), watch, |word, value| self.sleep(word, value))
+        link.sleep_until(watch, |word, value| self.sleep(word, value))
     }
 
     fn wake(&self, word: &Word) {
-        self.leave(exit::WAKE, word);
+        self.exit(exit::WAKE, word);
     }
 
     #[cold]
     fn end(&self, cause: Ending) -> Box<CallError> {
         if !self.poisoned.swap(true, SeqCst) {
             let control = self.region.control();
-            control.write_epitaph(&cause);
-            bell::announce(self, &control.completions);
+            exit_report::write(control, &cause);
+            self.wake(control.reactor.add());
         }
         cause.after_starting()
     }
 }
 
 impl Threads for Runtime {
-    fn as_task(&self, body: &mut dyn FnMut()) {
+    fn may_start(&self) -> bool {
+        self.check_before_starting().is_ok()
+    }
+
+    fn run_job(&self, body: &mut dyn FnMut()) {
         frame::within(self.identity(), Activity::Task, body);
     }
 
-    fn work_is_ready(&self, urgency: Urgency) {
+    fn work_is_ready(&self) {
         let queue = self.region.queue(Direction::Ecall);
-        if urgency == Urgency::Urgent {
-            return bell::announce(self, &queue.head.relief);
-        }
-        let workers = boundary::clamp(self.region.control().settings.workers.load(Relaxed) as usize, MAX_WORKERS);
-        let bells = queue.head.posts.0[..workers].iter().map(|post| &post.bell);
-        // One that is awake may be about to leave, so some worker is always summoned.
-        let chosen = bells.clone().find(|bell| !queue.is_polled() && bell.load(Relaxed) == bell::AWAKE);
-        if let Some(bell) = chosen.or(bells.clone().next()).filter(|bell| bell::summon(bell, bell::FOR_TASKS)) {
-            self.wake(bell);
+        let count = boundary::clamp(self.region.control().settings.workers.load(Relaxed) as usize, MAX_WORKERS);
+        let mut workers = queue.head.threads.0[..count].iter().map(|thread| &thread.wait);
+        // One that is awake may be about to leave, so some worker is always asked.
+        let sleeper = workers.clone().find(|worker| !queue.is_polled() && worker.is_asleep());
+        if let Some(word) = sleeper.or(workers.next()).and_then(|worker| worker.request(WakeReason::Tasks)) {
+            self.wake(word);
         }
     }
 
     fn events(&self) -> u64 {
-        self.region.control().task_events.load(SeqCst)
+        self.region.control().task_events.get()
     }
 
     fn await_event(&self, seen: u64) -> bool {
         let control = self.region.control();
         let (events, retries) = (&control.task_events, self.retries(&control.settings.pickup_retries));
         let mut polls = (0..retries).inspect(|_| crate::sync::pause());
-        polls.any(|_| events.load(Relaxed) != seen) && self.check().is_ok() || self.sleep(events, seen).is_ok()
+        polls.any(|_| events.get() != seen) && self.check().is_ok() || self.sleep(&events.0 .0, seen).is_ok()
     }
 
     fn announce_event(&self) {
-        let events = &self.region.control().task_events;
-        events.fetch_add(1, Release);
-        self.leave(exit::WAKE_ALL, events);
+        self.exit(exit::WAKE_ALL, self.region.control().task_events.add());
     }
 }
 
-/// The enclave as a side, for a thread that holds the program.
-pub struct Session<'a> {
-    pub runtime: &'a Runtime,
-    pub program: Option<&'a Arc<Program>>,
-}
-
-impl Session<'_> {
-    /// Serves the call that the host has nested in this thread's OCALL.
-    pub fn resume(&self, link: &Link<'_>) -> Fallible {
-        match link.accept(self)? {
-            Some(header) if header.kind() == Kind::Call && link.is(Flag::Direct) => protocol::serve(self, link),
-            _ => Err(self.end(Ending::Protocol(Violation::UnexpectedKind))),
-        }
-    }
-}
-
-impl Side for Session<'_> {
-    #[inline]
-    fn region(&self) -> &Region {
-        self.runtime.region()
+impl Owner for Runtime {
+    fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
     }
 
-    #[inline]
-    fn message_limit(&self) -> usize {
-        self.runtime.message_limit()
-    }
-
-    #[inline(always)]
-    fn check(&self) -> Fallible {
-        self.runtime.check()
-    }
-
-    #[inline(always)]
-    fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Fallible {
-        let program = self.program.filter(|_| !self.runtime.is_poisoned()).ok_or_else(no_such_method)?;
-        match call.method {
-            reserved::HELLO => program.greet(self.runtime, call),
-            reserved::PING => (call.reply)(&Message::new(0)),
-            reserved::GRAPH => graph::run(self.runtime, program, call),
-            _ => program.service()?.dispatch(call),
-        }
-    }
-
-    #[inline]
-    fn wait(&self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
-        self.runtime.wait(link, watch)
-    }
-
-    fn wake(&self, word: &Word) {
-        self.runtime.wake(word);
-    }
-
-    fn end(&self, cause: Ending) -> Box<CallError> {
-        self.runtime.end(cause)
+    fn frames(&self) -> usize {
+        self.identity()
     }
 }

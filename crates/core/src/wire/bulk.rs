@@ -24,23 +24,40 @@ macro_rules! for_each_number {
     })*};
 }
 
-/// `value` as a `U`, if that is its type. Sound only for a `U` whose lifetimes, if any, the caller then
-/// shortens to the borrow of `value`.
+/// # Safety
+/// The type has no lifetime in it. `typeid` ignores lifetimes, so only then does an equal id mean an equal type.
+unsafe trait NoLifetimes: 'static {}
+
+macro_rules! no_lifetimes {
+    ($($each:ty),*) => {$(
+        // SAFETY: these types are concrete, and hold no reference.
+        unsafe impl NoLifetimes for $each {}
+    )*};
+}
+
+no_lifetimes!(str, String, u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize, f32, f64);
+// SAFETY: a slice adds no lifetime to its element's.
+unsafe impl<T: NoLifetimes> NoLifetimes for [T] {}
+// SAFETY: nor does a vector.
+unsafe impl<T: NoLifetimes> NoLifetimes for Vec<T> {}
+
+/// `value` as a `U`, if it is one or is a reference to one.
 #[inline(always)]
-fn downcast<T: ?Sized, U: ?Sized + 'static>(value: &T) -> Option<&U> {
-    // SAFETY: `T` and `U` are the same type but for lifetimes, so the two references have one layout.
-    (typeid::of::<T>() == TypeId::of::<U>()).then(|| unsafe { mem::transmute_copy::<&T, &U>(&value) })
+fn downcast<T: ?Sized, U: ?Sized + NoLifetimes>(value: &T) -> Option<&U> {
+    if typeid::of::<T>() == TypeId::of::<U>() {
+        // SAFETY: `T` is `U`.
+        return Some(unsafe { mem::transmute_copy::<&T, &U>(&value) });
+    }
+    // SAFETY: `T` is a reference to a `U`. It outlives the borrow of `value`, which is all that the result claims.
+    (typeid::of::<T>() == TypeId::of::<&U>()).then(|| unsafe { *mem::transmute_copy::<&T, &&U>(&value) })
 }
 
 /// The length and the bytes of `value`, if it is a string or a sequence of numbers, or a reference to one.
 #[inline(always)]
 pub fn content<T: ?Sized>(value: &T) -> Option<(usize, &[u8])> {
     #[inline(always)]
-    fn view<T: ?Sized, Owned: AsRef<Flat> + 'static, Flat: ?Sized + 'static>(value: &T) -> Option<&Flat> {
-        downcast::<T, Flat>(value)
-            .or_else(|| downcast::<T, &Flat>(value).copied())
-            .or_else(|| downcast::<T, Owned>(value).map(Owned::as_ref))
-            .or_else(|| downcast::<T, &Owned>(value).map(|owned| Owned::as_ref(owned)))
+    fn view<T: ?Sized, Owned: AsRef<Flat> + NoLifetimes, Flat: ?Sized + NoLifetimes>(value: &T) -> Option<&Flat> {
+        downcast::<T, Flat>(value).or_else(|| downcast::<T, Owned>(value).map(Owned::as_ref))
     }
     for_each_number!(Number => {
         if let Some(numbers) = view::<T, Vec<Number>, [Number]>(value) {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::encode::Encoder;
 use super::{bulk, WireError};
-use crate::boundary::{self, Outbox, Spare, Word};
+use crate::boundary::{self, Outbox, PooledBuffer, Word};
 use crate::error::Failure;
 use crate::rare::Rare;
 
@@ -27,7 +27,7 @@ pub struct Message<'a> {
 #[derive(Default)]
 struct Long<'a> {
     /// The copied bytes once they do not fit in place.
-    far: Spare,
+    far: PooledBuffer,
     /// Each borrowed slice, after that many copied bytes.
     loans: [Option<(&'a [u8], usize)>; MOST_LOANS],
     lent: usize,
@@ -92,12 +92,12 @@ impl<'a> Message<'a> {
         let size = self.len() + bytes.len();
         let Long { far, problem, .. } = self.long.get_or_insert_with(Long::default);
         if size > self.limit || problem.is_some() {
-            return *far = Spare::default();
+            return *far = PooledBuffer::default();
         }
         let near = if self.copied <= NEAR_BYTES { self.near.bytes() } else { &[] };
         let more = near.len() + bytes.len();
         if far.grow(more, (more + 1024).max(far.len().min(self.limit - size))).is_err() {
-            return (*far, *problem) = (Spare::default(), Some(Failure::NoMemory { size: size as u64 }.into()));
+            return (*far, *problem) = (PooledBuffer::default(), Some(Failure::NoMemory { size: size as u64 }.into()));
         }
         far.extend_from_slice(near);
         far.extend_from_slice(bytes);
@@ -182,17 +182,18 @@ impl<'a> Message<'a> {
 
     /// Appends the bytes from `start` on to `target`.
     #[inline(always)]
-    pub fn append_to(&self, target: &mut Spare, start: usize) -> Result<(), Failure> {
+    pub fn append_to(&self, target: &mut PooledBuffer, start: usize) -> Result<(), Failure> {
         match *self.long {
             None => target.append(&self.near.bytes()[start..]),
-            Some(_) => self.append_parts_to(target, start),
+            Some(_) => self.append_range_to(target, start, self.len()),
         }
     }
 
+    /// Appends bytes `start..end` to `target`, and makes room there for all that follow.
     #[inline(never)]
-    fn append_parts_to(&self, target: &mut Spare, start: usize) -> Result<(), Failure> {
+    pub fn append_range_to(&self, target: &mut PooledBuffer, start: usize, end: usize) -> Result<(), Failure> {
         target.reserve(self.len() - start)?;
-        self.for_each_part(start, self.len(), |part| target.extend_from_slice(part));
+        self.for_each_part(start, end, |part| target.extend_from_slice(part));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt::Debug;
+use core::sync::atomic::Ordering::Relaxed;
 
 use proptest::collection::{btree_map, vec as vec_of};
 use proptest::prelude::*;
@@ -15,13 +16,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{decode, Message, Put, DEPTH_LIMIT};
-use crate::boundary::{Spare, Word};
+use crate::boundary::{PooledBuffer, Word};
 use crate::error::Failure;
 
 const LIMIT: usize = 1 << 20;
 
 fn bytes_of(message: &Message<'_>) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Spare::default();
+    let mut bytes = PooledBuffer::default();
     message.check().and_then(|()| message.append_to(&mut bytes, 0)).map(|()| bytes.to_vec())
 }
 
@@ -110,10 +111,11 @@ proptest! {
         expected.resize(len.next_multiple_of(8), 0);
         expected.extend([0xff; 8]);
         for message in [lent, copied] {
-            let words: Vec<_> = (0..expected.len() / 8).map(|_| Word::new(u64::MAX)).collect();
+            let words: Vec<_> = (0..expected.len() / 8).map(|_| Word::default()).collect();
+            words.iter().for_each(|word| word.store(u64::MAX, Relaxed));
             message.copy_to(&words, 0, middle * 8);
             message.copy_to(&words[middle..], middle * 8, len);
-            let written: Vec<_> = words.into_iter().flat_map(|word| word.into_inner().to_le_bytes()).collect();
+            let written: Vec<_> = words.into_iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
             prop_assert_eq!(&written, &expected);
         }
     }

@@ -1,20 +1,21 @@
 //! A call runs once, whoever races for it.
 
-use enclave_calls_core::protocol::Kind;
+use enclave_calls_core::protocol::{serving, Kind};
 
-use crate::model::{bytes, check, reversed, spawn, Outcomes, World};
+use crate::checker::{check, spawn, Outcomes};
+use crate::model::{bytes, reversed, World};
 
 /// Polls so many times without finding a call, and leaves.
 fn work(world: &World, polls: u32) {
-    world.queue().work(0, |link| world.serve(link), |misses| misses < polls);
+    serving::poll_for_calls(world.queue(), 0, |link| world.serve(link), |misses| misses < polls);
 }
 
-/// Offers a call, and carries it over itself unless a worker has it. Says whether it fell back.
+/// Offers a call, and runs it itself unless a worker has it. Says whether it fell back.
 fn call_or_fall_back(world: &World, request: &[u8]) -> Option<bool> {
     world.post(0, Kind::Offer, request, |posted| {
-        let fell_back = world.leases.withdraw(posted.link);
+        let fell_back = posted.call.withdraw(&world.leases);
         if fell_back {
-            world.serve(&world.queue().carried(0).expect("the call is there"));
+            world.serve(&serving::entered(world.queue(), 0).expect("the call is there"));
         }
         assert_eq!(posted.finish(), Ok(reversed(request)));
         fell_back
@@ -60,7 +61,7 @@ fn a_withdrawn_call_never_runs_even_when_its_tag_comes_round() {
             // Lengths differ, so that a stale header would show.
             let request = bytes(10 * call, usize::from(call % 7) + 1);
             world.post(0, Kind::Offer, &request, |posted| {
-                if !WITHDRAWN.note(world.leases.withdraw(posted.link)) {
+                if !WITHDRAWN.note(posted.call.withdraw(&world.leases)) {
                     assert_eq!(posted.finish(), Ok(reversed(&request)));
                     expected.push(request.clone());
                 }

@@ -4,7 +4,7 @@
 //! `RUSTFLAGS="--cfg loom" cargo test -p enclave-calls-core --test loom --target-dir target/loom`
 
 #[cfg(loom)]
-mod bells;
+mod checker;
 #[cfg(loom)]
 mod claims;
 #[cfg(loom)]
@@ -13,6 +13,8 @@ mod model;
 mod streams;
 #[cfg(loom)]
 mod tasks;
+#[cfg(loom)]
+mod wake_ups;
 
 #[cfg(not(loom))]
 #[test]

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::Word;
-use enclave_calls_core::tasks::{JobId, Scheduler, TaskError, Threads, Urgency};
+use enclave_calls_core::tasks::{JobId, Scheduler, TaskError, Threads};
 
-use crate::model::{check, spawn, Futex, Outcomes};
+use crate::checker::{check, spawn, Futex, Outcomes};
 
 struct Enclave {
     scheduler: Scheduler,
@@ -23,18 +23,13 @@ impl Enclave {
     }
 
     /// Adds job `number`, which checks that the numbered jobs that it needs have run.
-    fn add(
-        self: &Arc<Self>,
-        number: usize,
-        needs: &[(usize, JobId)],
-        urgency: Urgency,
-    ) -> Result<(usize, JobId), TaskError> {
+    fn add(self: &Arc<Self>, number: usize, needs: &[(usize, JobId)]) -> Result<(usize, JobId), TaskError> {
         let (this, (numbers, ids)): (_, (Vec<_>, _)) = (self.clone(), needs.iter().copied().unzip());
         let body = Box::new(move || {
             assert!(numbers.iter().all(|&need| this.runs[need].load(Relaxed) == 1), "a job ran too early");
             this.runs[number].fetch_add(1, Relaxed);
         });
-        self.scheduler.add(&**self, Some(body), ids, urgency, true).map(|id| (number, id))
+        self.scheduler.add(&**self, Some(body), ids, true).map(|id| (number, id))
     }
 
     fn runs(&self) -> [u64; 4] {
@@ -43,11 +38,15 @@ impl Enclave {
 }
 
 impl Threads for Enclave {
-    fn as_task(&self, body: &mut dyn FnMut()) {
+    fn may_start(&self) -> bool {
+        true
+    }
+
+    fn run_job(&self, body: &mut dyn FnMut()) {
         body();
     }
 
-    fn work_is_ready(&self, _: Urgency) {}
+    fn work_is_ready(&self) {}
 
     fn events(&self) -> u64 {
         self.events.load(SeqCst)
@@ -60,21 +59,22 @@ impl Threads for Enclave {
 
     fn announce_event(&self) {
         self.events.fetch_add(1, Release);
-        self.futex.wake(&self.events, usize::MAX);
+        self.futex.wake(self.events.address(), usize::MAX);
     }
 }
 
 fn work(enclave: &Enclave) {
-    while enclave.scheduler.run_ready(enclave, Urgency::Idle) {}
+    while enclave.scheduler.run_ready(enclave) {}
 }
 
-fn diamond(urgency: Urgency) {
+/// A worker helps, and `finish` sees to the last job.
+fn diamond(finish: fn(&Enclave, JobId)) {
     let enclave = Enclave::new(8);
-    let top = enclave.add(0, &[], urgency).unwrap();
-    let sides = [1, 2].map(|number| enclave.add(number, &[top], urgency).unwrap());
-    let (_, bottom) = enclave.add(3, &sides, urgency).unwrap();
+    let top = enclave.add(0, &[]).unwrap();
+    let sides = [1, 2].map(|number| enclave.add(number, &[top]).unwrap());
+    let (_, bottom) = enclave.add(3, &sides).unwrap();
     let worker = spawn(&enclave, work);
-    assert_eq!(enclave.scheduler.complete(&*enclave, bottom), Ok(()));
+    finish(&enclave, bottom);
     assert_eq!(enclave.runs(), [1; 4]);
     worker.join().unwrap();
     assert!(enclave.runs() == [1; 4] && !enclave.scheduler.has_ready());
@@ -82,19 +82,25 @@ fn diamond(urgency: Urgency) {
 
 #[test]
 fn a_worker_and_a_waiter_share_a_diamond_of_tasks() {
-    check(3, || diamond(Urgency::Idle));
+    check(3, || diamond(|enclave, last| assert_eq!(enclave.scheduler.complete(enclave, last), Ok(()))));
 }
 
 #[test]
-fn a_worker_and_a_waiter_share_a_diamond_of_calls() {
-    check(3, || diamond(Urgency::Urgent));
+fn a_helper_and_a_graphs_own_thread_share_a_diamond_of_calls() {
+    check(3, || {
+        diamond(|enclave, _| {
+            while enclave.scheduler.pending() > 0 {
+                assert_eq!(enclave.scheduler.advance(enclave), Ok(()));
+            }
+        });
+    });
 }
 
 #[test]
 fn every_waiter_for_a_running_task_is_woken() {
     check(2, || {
         let enclave = Enclave::new(8);
-        let (_, task) = enclave.add(0, &[], Urgency::Idle).unwrap();
+        let (_, task) = enclave.add(0, &[]).unwrap();
         let wait = move |enclave: &Enclave| {
             assert_eq!((enclave.scheduler.complete(enclave, task), enclave.runs[0].load(Relaxed)), (Ok(()), 1));
         };
@@ -108,25 +114,12 @@ fn every_waiter_for_a_running_task_is_woken() {
 fn a_task_at_the_limit_waits_for_room() {
     check(3, || {
         let enclave = Enclave::new(1);
-        let first = enclave.add(0, &[], Urgency::Idle).unwrap();
+        let first = enclave.add(0, &[]).unwrap();
         let worker = spawn(&enclave, work);
-        let (_, second) = enclave.add(1, &[first], Urgency::Idle).unwrap();
+        let (_, second) = enclave.add(1, &[first]).unwrap();
         assert_eq!(enclave.scheduler.complete(&*enclave, second), Ok(()));
         worker.join().unwrap();
         assert_eq!(enclave.runs(), [1, 1, 0, 0]);
-    });
-}
-
-#[test]
-fn a_call_of_a_graph_that_fills_the_limit_can_declare_a_task() {
-    check(0, || {
-        let enclave = Enclave::new(1);
-        let this = enclave.clone();
-        let declare = Box::new(move || _ = this.add(0, &[], Urgency::Idle).unwrap());
-        let call = enclave.scheduler.add(&*enclave, Some(declare), Vec::new(), Urgency::Urgent, false).unwrap();
-        assert!(!enclave.scheduler.run_task(&*enclave), "a call was run as if it were a task");
-        assert_eq!(enclave.scheduler.complete(&*enclave, call), Ok(()));
-        assert!(enclave.scheduler.run_task(&*enclave));
     });
 }
 
@@ -135,8 +128,8 @@ fn a_task_whose_input_is_supplied_meanwhile_runs_or_says_why_not() {
     static SUPPLIED: Outcomes = Outcomes::new();
     check(3, || {
         let enclave = Enclave::new(8);
-        let input = enclave.scheduler.add(&*enclave, None, Vec::new(), Urgency::Idle, true).unwrap();
-        let (_, task) = enclave.add(1, &[(0, input)], Urgency::Idle).unwrap();
+        let input = enclave.scheduler.add(&*enclave, None, Vec::new(), true).unwrap();
+        let (_, task) = enclave.add(1, &[(0, input)]).unwrap();
         let supplier = spawn(&enclave, move |enclave| {
             enclave.runs[0].store(1, Relaxed);
             enclave.scheduler.supply(enclave, input);
@@ -155,8 +148,8 @@ fn closing_strands_no_waiter() {
     static FINISHED: Outcomes = Outcomes::new();
     check(2, || {
         let enclave = Enclave::new(8);
-        let first = enclave.add(0, &[], Urgency::Idle).unwrap();
-        let (_, second) = enclave.add(1, &[first], Urgency::Idle).unwrap();
+        let first = enclave.add(0, &[]).unwrap();
+        let (_, second) = enclave.add(1, &[first]).unwrap();
         let others = [spawn(&enclave, work), spawn(&enclave, |enclave| enclave.scheduler.close())];
         match enclave.scheduler.complete(&*enclave, second) {
             outcome if FINISHED.note(outcome.is_ok()) => assert_eq!(enclave.runs(), [1, 1, 0, 0]),

@@ -6,11 +6,9 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::{Geometry, Region};
-use enclave_calls_core::protocol::layout::Control;
 use nix::fcntl::{fcntl, FcntlArg, SealFlag};
 use nix::sys::memfd::{memfd_create, MFdFlags};
 use nix::sys::mman::{madvise, mmap, munmap, MapFlags, MmapAdvise, ProtFlags};
@@ -28,11 +26,8 @@ impl Mapping {
         nix::unistd::ftruncate(&file, geometry.size() as i64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
         let mapping = Self::of(&file)?;
-        // SAFETY: the mapping is page-aligned and starts with a `Control`, which is all atomics.
-        let control = unsafe { &*(mapping.address as *const Control) };
-        for (queue, count) in control.queues.iter().zip(geometry.0) {
-            queue.slot_count.store(count as u64, Relaxed);
-        }
+        // SAFETY: the file was just given that size, and is mapped whole.
+        unsafe { Region::format(mapping.address, geometry) };
         Ok((mapping, file))
     }
 

@@ -1,12 +1,15 @@
-//! Forks, threads, signal stacks and the heap.
+//! Forks, child processes, signal stacks and the heap.
 
 use std::cell::OnceCell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Once;
+use std::sync::{Mutex, Once};
 
 use nix::libc;
+use nix::sys::signal::{kill, Signal};
 use nix::unistd::Pid;
+
+use crate::lock;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -27,16 +30,30 @@ pub fn generation() -> u32 {
     FORKS.load(Relaxed)
 }
 
+/// The id of a child process, until it is reaped and the id may be reused.
+#[derive(Default)]
+pub struct Child(Mutex<Option<Pid>>);
+
+impl Child {
+    pub fn set(&self, id: Option<Pid>) {
+        *lock(&self.0) = id;
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        lock(&self.0).map(|id| id.as_raw() as u32)
+    }
+
+    pub fn kill(&self) {
+        if let Some(id) = *lock(&self.0) {
+            let _ = kill(id, Signal::SIGKILL);
+        }
+    }
+}
+
 /// Whether `thread` is a thread of `process`.
 pub fn has_thread(process: Pid, thread: Pid) -> bool {
     // SAFETY: signal 0 is never delivered.
     unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), thread.as_raw(), 0) == 0 }
-}
-
-/// Stops this thread from pushing another off its core when it wakes. A failure costs only speed.
-pub fn wake_politely() {
-    // SAFETY: the parameters outlive the call, and zero is the only priority that this policy takes.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
 }
 
 /// Gives this thread a stack on which a handler can report that its own stack has overflowed.

@@ -7,9 +7,11 @@ use std::sync::OnceLock;
 use enclave_calls_core::boundary::Geometry;
 use enclave_calls_core::protocol::Link;
 
-use super::{now, Sample};
+use crate::os::clock::now;
+use crate::policy::lanes::Choice;
+use crate::policy::Sample;
 
-/// Spare tallies at each end keep other allocations off a slot's cache lines.
+/// Unused tallies at each end keep other allocations off a slot's cache lines.
 const MARGIN: usize = 4;
 
 /// The route that a call really took.
@@ -33,18 +35,11 @@ impl Outcome {
 
 /// One slot's counts for one lane. Only the thread that has the slot writes them.
 #[derive(Default)]
-pub struct Tally {
+struct Tally {
     outcomes: [AtomicU64; 3],
     unsampled: AtomicU64,
     /// [`Sample::serial`] at the last sample.
     serial: AtomicU64,
-}
-
-impl Tally {
-    #[inline(always)]
-    pub fn count(&self, outcome: Outcome) {
-        increment(&self.outcomes[outcome as usize]);
-    }
 }
 
 /// For each of the host's roles and each slot, a tally for each lane.
@@ -60,17 +55,19 @@ impl Tallies {
         Self { slots: geometry.0.map(|slots| (0..slots).map(|_| OnceLock::new()).collect()), lanes }
     }
 
+    /// Starts on a call, and times it if it is the last of its period.
     #[inline(always)]
-    pub fn of(&self, link: &Link<'_>, lane: usize) -> &Tally {
-        let tallies = &self.slots[link.role() as usize][link.index];
-        &tallies.get_or_init(|| (0..self.lanes + 2 * MARGIN).map(|_| Tally::default()).collect())[lane + MARGIN]
+    pub fn start(&self, link: &Link<'_>, choice: Choice) -> Meter<'_> {
+        let Meter { tally, .. } = self.resume(link, choice.lane, None);
+        Meter { tally, start: (increment(&tally.unsampled) >= choice.period().into()).then(now) }
     }
 
-    /// Starts on a call, and times it if it is the last of a `period`.
+    /// The meter of a call that has started.
     #[inline(always)]
-    pub fn meter(&self, link: &Link<'_>, lane: usize, period: u8) -> Meter<'_> {
-        let tally = self.of(link, lane);
-        Meter { lane, tally, start: (increment(&tally.unsampled) >= period.into()).then(now) }
+    pub fn resume(&self, link: &Link<'_>, lane: usize, start: Option<u64>) -> Meter<'_> {
+        let tallies = &self.slots[link.role() as usize][link.index];
+        let tallies = tallies.get_or_init(|| (0..self.lanes + 2 * MARGIN).map(|_| Tally::default()).collect());
+        Meter { tally: &tallies[lane + MARGIN], start }
     }
 
     /// How many calls of a lane had each [`Outcome`].
@@ -83,21 +80,15 @@ impl Tallies {
 /// The accounting of one call.
 #[derive(Clone, Copy)]
 pub struct Meter<'a> {
-    pub(super) lane: usize,
     tally: &'a Tally,
     /// When the call began, if it is timed.
-    start: Option<u64>,
+    pub start: Option<u64>,
 }
 
 impl Meter<'_> {
     #[inline(always)]
-    pub fn is_timed(&self) -> bool {
-        self.start.is_some()
-    }
-
-    #[inline(always)]
     pub fn count(&self, outcome: Outcome) {
-        self.tally.count(outcome);
+        increment(&self.tally.outcomes[outcome as usize]);
     }
 
     /// The call's sample, if it was timed. See [`Sample::serial`].

@@ -8,8 +8,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
+use enclave_calls_core::boundary::layout::VERSION;
 use enclave_calls_core::boundary::{Geometry, Region};
-use enclave_calls_core::protocol::layout::{Control, VERSION};
 use nix::sys::memfd::{memfd_create, MFdFlags};
 use nix::sys::mman::{mmap, mmap_anonymous, munmap, MapFlags, ProtFlags};
 
@@ -68,9 +68,12 @@ impl Arena {
     }
 
     fn prepare(&self) {
-        // SAFETY: a view is page-aligned and starts with a `Control`, which is all atomics.
-        let control = unsafe { &*(self.range(View::Lying).start as *const Control) };
-        control.queues.iter().zip(GEOMETRY.0).for_each(|(queue, count)| queue.slot_count.store(count as u64, Relaxed));
+        // SAFETY: a view is a mapping of that size, and lives as long as this arena.
+        let region = unsafe {
+            Region::format(self.range(View::Lying).start, GEOMETRY);
+            Region::open(self.range(View::Lying).start, |_, len| len <= GEOMETRY.size(), Box::new(()))
+        };
+        let control = region.as_ref().expect("the view is a region").control();
         control.settings.version.store(VERSION, Relaxed);
         control.settings.message_limit.store(MESSAGE_LIMIT as u64, Relaxed);
         control.settings.task_limit.store(8, Relaxed);

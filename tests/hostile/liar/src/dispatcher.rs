@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use enclave_calls::Serves;
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::interface::{owned_reply, Call};
-use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::wire::Message;
 use hostile_enclave::Tree;
 

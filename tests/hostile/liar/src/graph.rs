@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use enclave_calls::Failure;
-use enclave_calls_core::protocol::layout::WINDOW_WORDS;
+use enclave_calls_core::boundary::layout::WINDOW_WORDS;
 use enclave_calls_core::protocol::Kind;
 use enclave_calls_core::trusted::reserved;
 
@@ -27,7 +27,7 @@ pub fn play(input: &[u8]) -> bool {
         request.iter_mut().take(1).for_each(|first| *first = helpers);
         submit(&host, request.clone())
     });
-    assert_eq!(host.epitaph(), None, "a graph ended the enclave");
+    assert_eq!(host.exit_report(), None, "a graph ended the enclave");
     // Near the limit, the order of the calls decides which one is over it.
     if let (Some(in_order), Some(scheduled), true) = (&in_order, &scheduled, request.len() < 4096) {
         let mentions_limit = |reply: &[u8]| reply.windows(8).any(|text| text == b"TooLarge");

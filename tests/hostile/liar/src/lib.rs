@@ -10,7 +10,7 @@ mod moves;
 pub mod payload;
 mod script;
 
-pub use moves::{places, Liar, Place};
+pub use moves::{places, Liar, SlotId};
 pub use script::Script;
 
 /// The message limit in these runs: above a window, so that messages stream.

@@ -4,11 +4,13 @@
 use std::cell::{OnceCell, RefCell};
 
 use enclave_calls::{CallError, Ending, Serves};
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, Region, Word};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::{read_reply, Call};
-use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{self, Exchange, Flag, Flow, Kind, Leases, Link, Side, Watch};
+use enclave_calls_core::protocol::{
+    self, exit_report, serving, Kind, Leases, Link, Outgoing, Posting, Progress, Side, Watch,
+};
 use enclave_calls_core::wire::Message;
 use hostile_enclave::{Mirror, PeerProxy, TargetProxy, Tree};
 
@@ -32,10 +34,10 @@ pub fn play(script: &[u8]) -> u32 {
         let serve = |link: &Link<'_>| protocol::serve(&host, link).is_ok();
         match host.choose(8) {
             0..=5 => replies += u32::from(host.call(&leases).is_ok()),
-            6 => host.region.queue(Direction::Ocall).relieve(&host, 0, serve),
-            _ => host.region.queue(Direction::Ocall).work(0, serve, |misses| misses < 3),
+            6 => serving::serve_waiting(&host, host.region.queue(Direction::Ocall), 0, serve),
+            _ => serving::poll_for_calls(host.region.queue(Direction::Ocall), 0, serve, |misses| misses < 3),
         }
-        if let Some(cause) = host.region.control().read_epitaph() {
+        if let Some(cause) = exit_report::read(host.region.control()) {
             host.end(cause);
         }
     }
@@ -65,36 +67,38 @@ impl HonestHost {
         };
         let (request, mut inbox) = (Message::of(&arguments), <Inbox>::default());
         let lease = leases.take(self.choose(2)).expect("no call is in flight");
-        let link = leases.link(self.region.queue(Direction::Ecall), &lease);
-        link.set(Flag::Detached, self.choose(4) == 3);
-        let mut exchange = leases.post(&link, Kind::Offer, method, &request);
-        let outcome = self.see_out(&mut exchange, &link, leases, &request, &mut inbox);
-        leases.note(&link);
-        leases.give_back(lease);
+        let posting = Posting { kind: Kind::Offer, worker_polls: Some(0), serves_calls: self.choose(4) != 3 };
+        let mut call = Outgoing::post((leases, self.region.queue(Direction::Ecall)), lease, posting, method, &request);
+        let outcome = self.wait_for_reply(&mut call, leases, &request, &mut inbox);
+        leases.give_back(call.finish(leases));
         outcome.map(|()| decode(method, inbox.bytes()))
     }
 
-    fn see_out(
+    fn wait_for_reply(
         &self,
-        exchange: &mut Exchange,
-        link: &Link<'_>,
+        call: &mut Outgoing<'_>,
         leases: &Leases,
         request: &Message<'_>,
         inbox: &mut Inbox,
     ) -> Fallible {
         let mut abandoned = false;
-        while let Flow::Stalled(watch) = exchange.step(self, link, request, inbox)? {
+        loop {
+            let watch = match call.poll(self, leases, request, inbox)? {
+                Progress::Done => break,
+                Progress::Unclaimed => continue,
+                Progress::Waiting(watch) => watch,
+            };
             if !abandoned && self.choose(16) == 15 {
-                if leases.withdraw(link) {
+                if call.withdraw(leases) {
                     return Err(enclave_calls::Failure::TimedOut.before_running());
                 }
-                exchange.abandon(self, link);
+                call.exchange.abandon(self, &call.link);
                 abandoned = true;
             }
-            self.wait(link, watch)?;
+            self.wait(&call.link, watch)?;
         }
         assert!(!abandoned, "an abandoned call delivered a reply");
-        assert_eq!((link.last().kind(), link.last().size()), (Kind::Reply, inbox.bytes().len()));
+        assert_eq!((call.link.last().kind(), call.link.last().size()), (Kind::Reply, inbox.bytes().len()));
         assert!(inbox.bytes().len() <= MESSAGE_LIMIT, "a reply over the limit was delivered");
         Ok(())
     }

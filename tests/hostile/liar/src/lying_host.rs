@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
 
 use enclave_calls::{Ecalls, Ending};
-use enclave_calls_core::protocol::layout::{Direction, Phase, MAX_WORKERS};
-use enclave_calls_core::protocol::{bell, Kind};
-use enclave_calls_core::trusted::{entry, reserved, Blueprint, Trusted};
+use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_WORKERS};
+use enclave_calls_core::protocol::{exit_report, Kind};
+use enclave_calls_core::trusted::{entry, reserved, Platform, ServiceFactory, Trusted};
 use hostile_enclave::{Honest, TargetProxy};
 
 use crate::arena::{Arena, View};
-use crate::{payload, places, Liar, Place};
+use crate::{payload, places, Liar, SlotId};
 
 /// The slot of a call that a test makes by hand.
-pub const FIRST: Place = (Direction::Ecall, 0);
+pub const FIRST: SlotId = (Direction::Ecall, 0);
 /// An enclave that comes out this often after the host has ended it is stuck.
 const MOST_EXITS_AFTER_THE_END: u32 = 10_000;
 
@@ -27,7 +27,7 @@ thread_local!(static CURRENT: RefCell<Option<(Rc<LyingHost>, Reaction)>> = const
 /// A host, and its way into one enclave.
 pub struct LyingHost {
     liar: RefCell<Liar>,
-    door: Box<dyn Fn(u64)>,
+    transition: Box<dyn Fn(u64)>,
     /// How many entries are on the stack.
     pub depth: Cell<u32>,
     /// How many entries have left a reply in a slot.
@@ -36,7 +36,7 @@ pub struct LyingHost {
 }
 
 /// The one real OCALL of an enclave that a [`LyingHost`] has entered.
-pub fn exit(_operation: u64, _word: *const u64) {
+pub fn exit(_operation: u64, _word: usize) {
     if let Some((host, react)) = CURRENT.with_borrow(Clone::clone) {
         react(&host);
     }
@@ -45,7 +45,8 @@ pub fn exit(_operation: u64, _word: *const u64) {
 /// The way into a new enclave in this process. A panic in it unwinds to the test.
 pub fn in_process(arena: &Arc<Arena>) -> Box<dyn Fn(u64)> {
     let region = arena.region(View::Honest).expect("the arena is a region");
-    let trusted = Trusted::new(region, exit, Blueprint::new::<TargetProxy, _>(Honest));
+    let trusted =
+        Trusted::new(region, Platform { exit, has_crashed: None }, ServiceFactory::new::<TargetProxy, _>(Honest));
     Box::new(move |operation| trusted.enter(operation))
 }
 
@@ -58,11 +59,11 @@ pub fn play(script: &[u8]) -> Rc<LyingHost> {
 }
 
 impl LyingHost {
-    /// `door` enters an enclave that has opened the honest view of `arena`.
-    pub fn new(arena: &Arc<Arena>, door: Box<dyn Fn(u64)>, script: &[u8]) -> Rc<Self> {
+    /// `transition` enters an enclave that has opened the honest view of `arena`.
+    pub fn new(arena: &Arc<Arena>, transition: Box<dyn Fn(u64)>, script: &[u8]) -> Rc<Self> {
         let liar =
             Liar::new(arena.region(View::Lying).expect("the arena is a region"), Direction::Ecall, script).into();
-        Rc::new(Self { liar, door, depth: 0.into(), replies: 0.into(), late_exits: 0.into() })
+        Rc::new(Self { liar, transition, depth: 0.into(), replies: 0.into(), late_exits: 0.into() })
     }
 
     /// Its hands on the shared memory.
@@ -71,8 +72,8 @@ impl LyingHost {
     }
 
     /// Why the enclave says that it has ended.
-    pub fn epitaph(&self) -> Option<Ending> {
-        self.liar().region().control().read_epitaph()
+    pub fn exit_report(&self) -> Option<Ending> {
+        exit_report::read(self.liar().region().control())
     }
 
     /// Runs `body`, with `react` as what the host does at each exit.
@@ -88,7 +89,7 @@ impl LyingHost {
         let headers = || places().map(|place| self.liar().header(place)).collect::<Vec<_>>();
         let before = headers();
         self.depth.set(self.depth.get() + 1);
-        (self.door)(operation | argument << 8);
+        (self.transition)(operation | argument << 8);
         self.depth.set(self.depth.get() - 1);
         let replied = headers().into_iter().zip(before).any(|(now, before)| now != before && now.kind() == Kind::Reply);
         self.replies.set(self.replies.get() + u32::from(replied));
@@ -143,8 +144,11 @@ impl LyingHost {
             _ => {
                 let index = liar.call() as u64;
                 (0..liar.script.pick(&[0, 0, 0, 1, 2])).for_each(|_| liar.step());
-                let ways =
-                    [(entry::SERVE, index), (entry::RELIEVE, MAX_WORKERS as u64), (entry::WORK, bell::FOR_CALLS << 16)];
+                let ways = [
+                    (entry::SERVE, index),
+                    (entry::SERVE_WAITING, MAX_WORKERS as u64),
+                    (entry::WORK, entry::FOR_CALLS),
+                ];
                 ways[choice % 3]
             }
         };

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use enclave_calls::{CallError, Ending};
+use enclave_calls_core::boundary::layout::{Demand, Direction, Slot, INLINE_WORDS, MAX_WORKERS};
 use enclave_calls_core::boundary::{Inbox, Region, Word};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::{no_such_method, Call};
-use enclave_calls_core::protocol::layout::{Direction, Slot, INLINE_WORDS, MAX_WORKERS};
 use enclave_calls_core::protocol::{self, Header, Kind, Link, Role, Side, Watch};
 use enclave_calls_core::wire::Message;
 
@@ -18,7 +18,7 @@ const DIRECTIONS: [Direction; 2] = [Direction::Ecall, Direction::Ocall];
 const SLOTS: usize = 2;
 
 /// A slot, by its queue and its index.
-pub type Place = (Direction, usize);
+pub type SlotId = (Direction, usize);
 
 /// A peer whose moves are mostly honest, so that its lies come at every stage of a call.
 pub struct Liar {
@@ -26,7 +26,7 @@ pub struct Liar {
     pub script: Script,
     /// Whether it corrupts payloads and words. If not, it still calls and answers at any time.
     pub lies: bool,
-    pen: Pen,
+    writer: Writer,
     /// The direction of the calls that it makes.
     calls: Direction,
     /// For each slot, the last message that it sent and how much of that is out.
@@ -36,38 +36,38 @@ pub struct Liar {
 }
 
 /// Lets the liar write with the library's own code.
-struct Pen(Region);
+struct Writer(Region);
 
 impl Liar {
     /// A peer that makes calls in the direction `calls`, and answers the others.
     pub fn new(region: Region, calls: Direction, script: &[u8]) -> Self {
-        let (script, pen) = (Script::new(script), Pen(region));
-        Self { script, lies: true, pen, calls, sending: BTreeMap::new(), seen: vec![0] }
+        let (script, writer) = (Script::new(script), Writer(region));
+        Self { script, lies: true, writer, calls, sending: BTreeMap::new(), seen: vec![0] }
     }
 
     /// The shared memory.
     pub fn region(&self) -> &Region {
-        &self.pen.0
+        &self.writer.0
     }
 
     /// A slot's words.
-    pub fn slot(&self, (direction, index): Place) -> &Slot {
+    pub fn slot(&self, (direction, index): SlotId) -> &Slot {
         &self.region().queue(direction).slots()[index]
     }
 
     /// A slot's latest header.
-    pub fn header(&self, place: Place) -> Header {
+    pub fn header(&self, place: SlotId) -> Header {
         Header(self.slot(place).header.load(SeqCst))
     }
 
     /// The count of bytes that the sender of a long message has written.
-    pub fn written(&self, place: Place) -> &Word {
+    pub fn written(&self, place: SlotId) -> &Word {
         &self.slot(place).inline.0[0]
     }
 
     /// Announces a message in turn, and writes its first chunk.
-    pub fn start(&mut self, place: Place, kind: Kind, method: u16, bytes: Vec<u8>) {
-        let (queue, last) = (self.pen.0.queue(place.0), self.header(place));
+    pub fn start(&mut self, place: SlotId, kind: Kind, method: u16, bytes: Vec<u8>) {
+        let (queue, last) = (self.writer.0.queue(place.0), self.header(place));
         queue.head.reach.fetch_max(place.1 as u64 + 1, Relaxed);
         let tag = Header::tag(self.slot(place).claim.ticket.load(Relaxed).wrapping_add(1));
         let link = Link::new(queue, place.1, Role::Caller, last);
@@ -77,12 +77,12 @@ impl Liar {
     }
 
     /// Writes more of the liar's message, or makes room for more of the other side's.
-    pub fn stream(&mut self, place: Place) {
+    pub fn stream(&mut self, place: SlotId) {
         let header = self.header(place);
         match self.sending.get_mut(&(place.0 as usize, place.1)).filter(|(ours, ..)| *ours == header) {
             Some((_, bytes, sent)) if *sent < bytes.len() => {
-                let link = Link::new(self.pen.0.queue(place.0), place.1, Role::Caller, header);
-                let _ = link.push(&self.pen, &Message::of(bytes), 0, sent);
+                let link = Link::new(self.writer.0.queue(place.0), place.1, Role::Caller, header);
+                let _ = link.push(&self.writer, &Message::of(bytes), 0, sent);
             }
             Some(_) => {}
             None => self.slot(place).waits.read.store(self.written(place).load(SeqCst), SeqCst),
@@ -91,7 +91,7 @@ impl Liar {
 
     /// Claims the other side's call and starts to answer it. If the request is not all out yet, it only asks the
     /// sender to skip the rest.
-    pub fn respond(&mut self, place: Place, kind: Kind, bytes: Vec<u8>) {
+    pub fn respond(&mut self, place: SlotId, kind: Kind, bytes: Vec<u8>) {
         let (header, slot) = (self.header(place), self.slot(place));
         if header.size() > INLINE_WORDS * 8 && self.written(place).load(SeqCst) < header.size() as u64 {
             return slot.waits.read.store(header.size() as u64, SeqCst);
@@ -101,10 +101,12 @@ impl Liar {
     }
 
     /// The message in a slot, which has to fit in the window.
-    pub fn read(&self, place: Place) -> Vec<u8> {
+    pub fn read(&self, place: SlotId) -> Vec<u8> {
         let (link, mut inbox) =
             (Link::new(self.region().queue(place.0), place.1, Role::Caller, self.header(place)), <Inbox>::default());
-        protocol::receive(&self.pen, &link, &mut inbox).expect("the message is sound").expect("the message is whole");
+        protocol::receive(&self.writer, &link, &mut inbox)
+            .expect("the message is sound")
+            .expect("the message is whole");
         inbox.bytes().to_vec()
     }
 
@@ -116,7 +118,7 @@ impl Liar {
     }
 
     /// Makes a call in a slot where the other side waits for an answer, and returns that slot.
-    pub fn nest(&mut self) -> Place {
+    pub fn nest(&mut self) -> SlotId {
         let place = self.waiting_place();
         self.request(place, Kind::Call);
         place
@@ -140,7 +142,7 @@ impl Liar {
         }
     }
 
-    fn request(&mut self, place: Place, kind: Kind) {
+    fn request(&mut self, place: SlotId, kind: Kind) {
         let method = payload::method(&mut self.script, self.calls);
         let bytes = payload::request(&mut self.script, self.calls, method);
         let bytes = self.perhaps_corrupted(bytes);
@@ -148,7 +150,7 @@ impl Liar {
         self.perhaps_stream(place);
     }
 
-    fn answer(&mut self, place: Place) {
+    fn answer(&mut self, place: SlotId) {
         if !self.is_called(place) {
             return places().for_each(|place| self.stream(place));
         }
@@ -169,65 +171,73 @@ impl Liar {
         bytes
     }
 
-    fn perhaps_stream(&mut self, place: Place) {
+    fn perhaps_stream(&mut self, place: SlotId) {
         if !self.script.once_in(3) {
             self.stream(place);
         }
     }
 
     /// Whether the slot holds a call from the other side.
-    pub fn is_called(&self, place: Place) -> bool {
+    pub fn is_called(&self, place: SlotId) -> bool {
         let header = self.header(place);
         let is_ours = self.sending.get(&(place.0 as usize, place.1)).is_some_and(|(ours, ..)| *ours == header);
         !is_ours && matches!(header.kind(), Kind::Offer | Kind::Handoff | Kind::Call)
     }
 
     /// Whether the slot holds a message of the liar's that is not all out.
-    fn is_unfinished(&self, place: Place) -> bool {
+    fn is_unfinished(&self, place: SlotId) -> bool {
         let sending = self.sending.get(&(place.0 as usize, place.1));
         sending.is_some_and(|(ours, bytes, sent)| *ours == self.header(place) && *sent < bytes.len())
     }
 
     /// Mostly a slot where the other side waits, if there is one.
-    fn waiting_place(&mut self) -> Place {
+    fn waiting_place(&mut self) -> SlotId {
         let called: Vec<_> = places().filter(|&place| self.is_called(place) || self.is_unfinished(place)).collect();
         let any = called.is_empty() || self.script.once_in(8);
         self.script.pick(&if any { places().collect() } else { called })
     }
 
-    /// Says whether it sleeps or polls, and how it would like OCALLs to travel.
-    fn change_mood(&mut self, place: Place) {
-        let [waiting, polling, hint] = [3, 2, 3].map(|count| self.script.below(count) as u64);
+    /// Says whether it sleeps or polls, whether calls are waiting, and how it would like OCALLs to travel.
+    fn change_mood(&mut self, place: SlotId) {
+        let [waiting, polling, demand, hint] = [3, 2, 2, 3].map(|count| self.script.below(count) as u64);
         let (control, role) =
             (self.region().control(), if place.0 == self.calls { Role::Caller } else { Role::Callee });
-        self.slot(place).waits.bells[role as usize].store(waiting, SeqCst);
+        self.slot(place).waits.ends[role as usize].0.store(waiting, SeqCst);
         control.queues[1 - self.calls as usize].polling.store(polling, SeqCst);
+        control.demand.for_slots.store(demand, SeqCst);
         control.ocall_hints.0[..3].iter().for_each(|word| word.store(hint, SeqCst));
     }
 
-    fn poke_slot(&mut self, (direction, index): Place) {
-        let Slot { header, inline, held, claim, waits, .. } = &self.pen.0.queue(direction).slots()[index];
+    fn poke_slot(&mut self, (direction, index): SlotId) {
+        let Slot { header, inline, held, claim, waits, .. } = &self.writer.0.queue(direction).slots()[index];
         let [first, second, ..] = &inline.0;
-        let [near, far] = &waits.bells;
+        let [near, far] = waits.ends.each_ref().map(|end| &end.0);
         let words = [header, header, first, first, second, held, &claim.ticket, &claim.thread, near, far, &waits.read];
         let word = self.script.pick(&words);
         word.store(self.script.word(word.load(SeqCst)), SeqCst);
     }
 
     fn poke_control(&mut self) {
-        let control = self.pen.0.control();
+        let control = self.writer.0.control();
         let (settings, head) = (&control.settings, &control.queues[self.script.below(2)]);
-        let post = &head.posts.0[self.script.pick(&[0, MAX_WORKERS])];
+        let thread = &head.threads.0[self.script.pick(&[0, MAX_WORKERS])];
         if self.script.once_in(8) {
             // Polling for as long as the honest side allows would only make a run slow.
             let word = self.script.pick(&[&settings.pickup_retries, &settings.reply_retries, &settings.worker_retries]);
             return word.store(self.script.below(64) as u64, SeqCst);
         }
-        let words: [&[&Word]; 4] = [
+        let Demand { for_slots, for_entry, saturated, ticks } = &*control.demand;
+        let words: [&[&Word]; 5] = [
             &[&settings.phase, &settings.message_limit, &settings.task_limit, &settings.workers, &settings.threads],
-            &[&head.slot_count, &head.reach, &head.polling, &head.polling, &head.make_room, &head.relief],
-            &[&post.bell, &post.state, &post.thread_id, &control.completions, &control.task_events],
-            &[&control.epitaph.0[0], &control.epitaph.0[1], &control.ocall_hints.0[0], &control.ocall_hints.0[1]],
+            &[&head.slot_count, &head.reach, &head.polling, &head.polling, &head.make_room, &head.fallback.0 .0],
+            &[&thread.wait.0, &thread.activity, &thread.id, &control.reactor.0 .0, &control.task_events.0 .0],
+            &[for_slots, for_entry, saturated, ticks, &head.next_slot],
+            &[
+                &control.exit_report.0[0],
+                &control.exit_report.0[1],
+                &control.ocall_hints.0[0],
+                &control.ocall_hints.0[1],
+            ],
         ];
         let word = self.script.pick(&words.concat());
         word.store(self.script.word(word.load(SeqCst)), SeqCst);
@@ -235,11 +245,11 @@ impl Liar {
 }
 
 /// The slots that a liar uses.
-pub fn places() -> impl Iterator<Item = Place> {
+pub fn places() -> impl Iterator<Item = SlotId> {
     DIRECTIONS.into_iter().flat_map(|direction| (0..SLOTS).map(move |index| (direction, index)))
 }
 
-impl Side for Pen {
+impl Side for Writer {
     fn region(&self) -> &Region {
         &self.0
     }

@@ -1,10 +1,10 @@
 //! Requests and replies that are valid, or nearly so.
 
 use enclave_calls::{CallError, Ecalls, Failure};
-use enclave_calls_core::boundary::Spare;
+use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::boundary::PooledBuffer;
 use enclave_calls_core::graph::{Piece, FEEDS, KEPT};
 use enclave_calls_core::interface::Interface;
-use enclave_calls_core::protocol::layout::Direction;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 use hostile_enclave::{PeerProxy, TargetProxy, Tree};
@@ -17,7 +17,7 @@ const ECALLS: [&str; 6] = ["add", "echo", "relay", "inspect", "reverse", "count_
 
 /// `value` on the wire.
 pub fn encoded(value: &impl Serialize) -> Vec<u8> {
-    let (mut message, mut bytes) = (Message::new(usize::MAX), Spare::default());
+    let (mut message, mut bytes) = (Message::new(usize::MAX), PooledBuffer::default());
     message.put_copy(value);
     message.check().and_then(|()| message.append_to(&mut bytes, 0)).expect("the value can be encoded");
     bytes.to_vec()
@@ -36,7 +36,8 @@ fn name(direction: Direction, method: u16) -> &'static str {
 /// A method's number, which now and then is the library's own or nobody's.
 pub fn method(script: &mut Script, direction: Direction) -> u16 {
     match (script.below(16), direction) {
-        (15, _) => script.pick(&[reserved::HELLO, reserved::PING, 9, 3999, 4000, 0xffc]),
+        (15, _) => script.pick(&[reserved::HELLO, reserved::PING, 9, 3999, 4000, 0xffb]),
+        (12, Direction::Ecall) => reserved::CONTINUE,
         (13 | 14, Direction::Ecall) => reserved::GRAPH,
         (_, Direction::Ecall) => number::<TargetProxy>(script.pick(&ECALLS)),
         (_, Direction::Ocall) => script.below(PeerProxy::METHODS.len()) as u16,
@@ -72,6 +73,7 @@ pub fn request(script: &mut Script, direction: Direction, method: u16) -> Vec<u8
         "count_in_tasks" => encoded(&(script.below(12) as u8)),
         _ if method == reserved::HELLO => encoded(&TargetProxy::fingerprint()),
         _ if method == reserved::GRAPH => graph(script),
+        _ if method == reserved::CONTINUE => encoded(&(script.below(4) as u64)),
         _ => Vec::new(),
     }
 }

@@ -1,6 +1,6 @@
 //! Turns bytes into choices.
 
-use enclave_calls_core::protocol::layout::{INLINE_WORDS, WINDOW_WORDS};
+use enclave_calls_core::boundary::layout::{INLINE_WORDS, WINDOW_WORDS};
 
 use crate::MESSAGE_LIMIT;
 

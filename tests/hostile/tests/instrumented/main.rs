@@ -28,7 +28,7 @@ fn assert_aligned_words(open: impl Fn(&Arc<Arena>) -> Box<dyn Fn(u64)>) {
             host.play();
         }));
         let host = host.expect("the script was played");
-        assert!(!matches!(host.epitaph(), Some(enclave_calls::Ending::Panicked { .. })), "with seed {seed}");
+        assert!(!matches!(host.exit_report(), Some(enclave_calls::Ending::Panicked { .. })), "with seed {seed}");
         replies += host.replies.get();
     }
     let wrong: Vec<_> = accesses.iter().filter(|access| !access.is_aligned_word()).collect();

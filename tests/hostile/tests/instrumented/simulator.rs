@@ -21,7 +21,7 @@ struct Ocalls(usize, extern "C" fn(&[u64; 2]) -> u32);
 static OCALLS: Ocalls = Ocalls(1, exit);
 
 extern "C" fn exit(&[operation, word]: &[u64; 2]) -> u32 {
-    liar::lying_host::exit(operation, word as *const u64);
+    liar::lying_host::exit(operation, word as usize);
     0
 }
 

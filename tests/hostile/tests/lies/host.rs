@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use enclave_calls::{CallError, Ending, Failure, Violation};
+use enclave_calls_core::boundary::layout::{Direction, MAX_SLOTS, WINDOW_WORDS};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::graph::{read_failure, Piece};
-use enclave_calls_core::protocol::layout::{Direction, MAX_SLOTS, WINDOW_WORDS};
 use enclave_calls_core::protocol::{Kind, NESTING_LIMIT};
 use enclave_calls_core::trusted::{entry, reserved};
 use enclave_calls_core::wire;
@@ -56,7 +56,7 @@ fn assert_refused(host: &LyingHost, cause: &str) {
 
 #[track_caller]
 fn assert_ended(host: &LyingHost, violation: Violation) {
-    assert_eq!(host.epitaph(), Some(Ending::Protocol(violation)));
+    assert_eq!(host.exit_report(), Some(Ending::Protocol(violation)));
     assert_eq!(add(host), None, "an ended enclave refuses entry");
 }
 
@@ -89,7 +89,7 @@ fn no_method_runs_before_the_greeting_and_there_is_no_second_one() {
 #[test]
 fn unknown_methods_and_slots_are_refused() {
     let host = greeted();
-    for unknown in [9, 4000, 0xffc] {
+    for unknown in [9, 4000, 0xffb] {
         host.call(unknown, Vec::new());
         assert_refused(&host, "no such method");
     }
@@ -185,7 +185,7 @@ fn a_reply_that_does_not_fit_its_request_ends_the_enclave() {
 fn a_reply_of_the_wrong_type_fails_that_ocall_alone() {
     let host = during_an_ocall(&[|host| host.liar().respond(FIRST, Kind::Reply, vec![0xff; 4])]);
     let relayed: Result<Vec<u8>, CallError> = wire::decode(&answer(&host).unwrap().unwrap(), 100).unwrap();
-    assert!(matches!(relayed.unwrap_err().failure(), Some(Failure::Encoding(_))) && host.epitaph().is_none());
+    assert!(matches!(relayed.unwrap_err().failure(), Some(Failure::Encoding(_))) && host.exit_report().is_none());
 }
 
 #[test]

@@ -8,13 +8,13 @@ use std::thread;
 use std::time::Duration;
 
 use enclave_calls::{Backend, CallError, Ending, Failure, Route, Violation};
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Geometry;
-use enclave_calls_core::protocol::layout::Direction;
-use enclave_calls_core::protocol::{Header, Kind};
+use enclave_calls_core::protocol::{exit_report, Header, Kind};
 use hostile::{eventually, script, Tap, PATIENCE};
 use hostile_enclave::{Honest, Mirror, TargetProxy, Tree};
 use liar::payload::encoded;
-use liar::{places, Liar, Place, MESSAGE_LIMIT};
+use liar::{places, Liar, SlotId, MESSAGE_LIMIT};
 use nix::sys::signal::{kill, Signal};
 use nix::sys::wait::{waitid, Id, WaitPidFlag};
 use nix::unistd::Pid;
@@ -54,7 +54,7 @@ impl Scene {
     fn call<T: Send>(
         &mut self,
         call: impl FnOnce(&TargetProxy) -> Result<T, CallError> + Send,
-        lie: impl FnOnce(&mut Liar, Place),
+        lie: impl FnOnce(&mut Liar, SlotId),
     ) -> Result<T, CallError> {
         let target = self.target.with_timeout(PATIENCE);
         thread::scope(|scope| {
@@ -66,7 +66,7 @@ impl Scene {
         })
     }
 
-    fn echo(&mut self, lie: impl FnOnce(&mut Liar, Place)) -> Result<Vec<u8>, CallError> {
+    fn echo(&mut self, lie: impl FnOnce(&mut Liar, SlotId)) -> Result<Vec<u8>, CallError> {
         self.call(|target| target.echo(&[1]), lie)
     }
 
@@ -82,7 +82,7 @@ impl Scene {
 
 #[test]
 fn a_broken_protocol_ends_the_jail_and_every_later_call() {
-    type Lie = fn(&mut Liar, Place);
+    type Lie = fn(&mut Liar, SlotId);
     let lies: [(Violation, Lie); 5] = [
         (Violation::OutOfTurn, |liar, place| {
             liar.slot(place).header.store(Header(0).next(Kind::Reply, 1, 4, 0).0 - 1, SeqCst)
@@ -169,7 +169,7 @@ fn a_jail_cannot_put_control_characters_in_the_hosts_messages() {
     for cause in [Ending::Setup(TEXT.into()), Ending::Sgx(TEXT.into()), Ending::Panicked { message: Some(TEXT.into()) }]
     {
         let mut scene = Scene::stopped();
-        errors.push(scene.echo(|liar, _| liar.region().control().write_epitaph(&cause)).unwrap_err());
+        errors.push(scene.echo(|liar, _| exit_report::write(liar.region().control(), &cause)).unwrap_err());
         scene.end();
     }
     for text in errors.iter().map(CallError::to_string) {
@@ -181,7 +181,7 @@ fn a_jail_cannot_put_control_characters_in_the_hosts_messages() {
 fn a_jail_cannot_pass_its_end_off_as_the_hosts_doing() {
     for cause in [Ending::ShutDown, Ending::Forked] {
         let mut scene = Scene::stopped();
-        let error = scene.echo(|liar, _| liar.region().control().write_epitaph(&cause)).unwrap_err();
+        let error = scene.echo(|liar, _| exit_report::write(liar.region().control(), &cause)).unwrap_err();
         assert_eq!(error.ending(), Some(&Ending::Protocol(Violation::BadReport)));
         scene.end();
     }

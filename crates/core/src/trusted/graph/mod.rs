@@ -1,126 +1,153 @@
 //! Runs a graph of calls that the host submitted in one message.
+//!
+//! A graph runs in turns. When other calls wait for its thread or its slot, it pauses between two nodes: its state
+//! stays here, its call returns, and the host lines up again to have it go on.
 
+mod in_order;
 mod node;
 mod parallel;
+mod registry;
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
-use core::mem::size_of;
+use core::mem;
+use core::sync::atomic::Ordering::Relaxed;
 
-use node::{entry_head, unsound, within, Node};
+use in_order::Buffers;
+pub use registry::Graphs;
 
 use super::{Program, Runtime, Service};
-use crate::boundary::Spare;
+use crate::boundary::layout::{Demand, Direction};
+use crate::boundary::PooledBuffer;
 use crate::error::{Failure, Fallible};
 use crate::graph::outcome;
-use crate::interface::Call;
-use crate::wire::Message;
+use crate::interface::{no_such_method, Call};
+use crate::protocol::{frame, serving, Role, Side};
+use crate::wire::{self, Message};
 
-/// Each of the buffers that one graph leaves to the next has at most this many items.
-const MOST_KEPT: usize = 4096;
-
-/// What a graph works in. Allocating it would cost a small one as much as four of its calls.
-#[derive(Default)]
-pub struct Buffers {
-    reply: Spare,
-    /// The results that are not returned.
-    inside: Spare,
-    joined: Spare,
-    places: Vec<Place>,
+/// A graph that has started, and holds no borrow of its request.
+enum Unfinished {
+    /// With the nodes from `next` on still to run.
+    InOrder {
+        buffers: Buffers,
+        nodes: PooledBuffer,
+        next: usize,
+    },
+    Parallel(parallel::Run),
 }
 
-/// Where a node's result lies, in one word so that it moves in one step: the buffer, the start and the end.
-#[derive(Clone, Copy)]
-struct Place(u64);
+/// One stay of a graph on a thread.
+struct Turn<'a> {
+    runtime: &'a Runtime,
+    demand: &'a Demand,
+    /// The host's tick when a graph that has paused before went on. It keeps its thread until the next tick, or
+    /// a batch of tiny calls would queue once for each.
+    resumed_at: Option<u64>,
+}
 
-impl Place {
-    /// For a call that failed. It ends before it starts.
-    const NOWHERE: Self = Self::new(false, 1, 0);
-
-    /// A message is shorter than 1 GiB.
+impl<'a> Turn<'a> {
     #[inline(always)]
-    const fn new(is_returned: bool, start: usize, end: usize) -> Self {
-        Self((is_returned as u64) << 63 | (start as u64) << 32 | end as u64)
+    fn new(runtime: &'a Runtime, is_resumed: bool) -> Self {
+        let demand = &*runtime.region().control().demand;
+        Self { runtime, demand, resumed_at: is_resumed.then(|| demand.ticks.load(Relaxed)) }
     }
 
+    /// Whether the graph should pause before its next node.
     #[inline(always)]
-    fn find<'a>(self, reply: &'a [u8], inside: &'a [u8]) -> Option<&'a [u8]> {
-        let buffer = if self.0 >> 63 == 1 { reply } else { inside };
-        buffer.get((self.0 << 1 >> 33) as usize..self.0 as u32 as usize)
+    fn is_over(&self) -> bool {
+        self.demand.for_slots.load(Relaxed) | self.demand.saturated.load(Relaxed) != 0 && self.holds_up_a_call()
+    }
+
+    #[cold]
+    fn holds_up_a_call(&self) -> bool {
+        let Self { runtime, demand, resumed_at } = *self;
+        let is_wanted = || {
+            demand.for_slots.load(Relaxed) | demand.for_entry.load(Relaxed) != 0
+                || serving::has_unclaimed(runtime.region().queue(Direction::Ecall))
+        };
+        // A nested graph runs on the thread and the slot of the call around it, so a pause would free neither.
+        let is_outermost =
+            || frame::serving(runtime.identity(), |link, depth| link.role() == Role::Callee && depth == 1);
+        resumed_at != Some(demand.ticks.load(Relaxed))
+            && is_wanted()
+            && is_outermost() == Some(true)
+            && runtime.graphs.has_room(runtime)
     }
 }
 
+/// Starts a graph.
 #[inline(never)]
 pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Fallible {
-    let (&mut helpers, nodes) = call.arguments.split_first_mut().ok_or_else(|| unsound().before_running())?;
-    let mut run = |buffers: &mut Buffers| {
-        match helpers {
-            0 => buffers.run_in_order(program.service()?, nodes, call.limit)?,
-            _ => parallel::run(runtime, program, nodes, helpers, call.limit, &mut buffers.reply)?,
+    let Call { arguments, limit, reply, .. } = call;
+    let (&mut helpers, nodes) = arguments.split_first_mut().ok_or_else(|| node::unsound().before_running())?;
+    let turn = Turn::new(runtime, false);
+    if helpers > 0 {
+        let run = parallel::Run::new(runtime, program, nodes, helpers, limit).map_err(Failure::before_running)?;
+        return take_turn(&turn, program, Unfinished::Parallel(run), limit, reply);
+    }
+    runtime.graphs.with_buffers(|buffers| {
+        let mut next = 0;
+        loop {
+            next = nodes.len() - buffers.run(&turn, program.service()?, &mut nodes[next..], limit)?;
+            if next == nodes.len() {
+                return send(&buffers.reply, limit, reply);
+            }
+            // With no memory for a copy of the rest, the graph keeps its thread.
+            let mut rest = PooledBuffer::default();
+            if rest.append(&nodes[next..]).is_ok() {
+                return pause(
+                    runtime,
+                    Unfinished::InOrder { buffers: mem::take(buffers), nodes: rest, next: 0 },
+                    reply,
+                );
+            }
         }
-        let mut reply = Message::new(call.limit);
-        reply.lend(&buffers.reply);
-        (call.reply)(&reply)
-    };
-    let Some(mut kept) = runtime.graph_buffers.try_lock() else { return run(&mut Buffers::default()) };
-    let outcome = run(&mut kept);
-    kept.clear();
-    outcome
+    })
 }
 
-/// Makes room for so many more items.
+/// Goes on with the graph that the call names.
+#[cold]
+pub fn resume(runtime: &Runtime, program: &Program, call: Call<'_>) -> Fallible {
+    let name = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
+    let graph = runtime.graphs.take_paused(name).ok_or_else(no_such_method)?;
+    take_turn(&Turn::new(runtime, true), program, graph, call.limit, call.reply)
+}
+
+type Reply<'a> = &'a mut dyn FnMut(&Message<'_>) -> Fallible;
+
+fn take_turn(turn: &Turn<'_>, program: &Program, mut graph: Unfinished, limit: usize, reply: Reply<'_>) -> Fallible {
+    match &mut graph {
+        Unfinished::InOrder { buffers, nodes, next } => {
+            *next = nodes.len() - buffers.run(turn, program.service()?, &mut nodes[*next..], limit)?;
+            if *next == nodes.len() {
+                return send(&buffers.reply, limit, reply);
+            }
+        }
+        Unfinished::Parallel(run) => {
+            if let Some(results) = run.advance(turn)? {
+                return send(&results, limit, reply);
+            }
+        }
+    }
+    pause(turn.runtime, graph, reply)
+}
+
 #[inline(always)]
-fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), Failure> {
-    items.try_reserve(more).map_err(|_| Failure::NoMemory { size: ((items.len() + more) * size_of::<T>()) as u64 })
+fn send(results: &[u8], limit: usize, reply: Reply<'_>) -> Fallible {
+    let mut message = Message::new(limit);
+    message.lend(results);
+    reply(&message)
 }
 
-impl Buffers {
-    fn clear(&mut self) {
-        let Self { reply, inside, joined, places } = self;
-        if [reply.capacity(), inside.capacity(), joined.capacity(), places.capacity()]
-            .iter()
-            .any(|&size| size > MOST_KEPT)
-        {
-            return *self = Self::default();
-        }
-        reply.clear();
-        inside.clear();
-        places.clear();
-    }
-
-    /// For calls so short that handing one to another thread would cost more than running it. Each result is
-    /// copied once: to the reply if it is returned, and else to `inside`.
-    #[inline(never)]
-    fn run_in_order(&mut self, service: &dyn Service, mut rest: &mut [u8], limit: usize) -> Fallible {
-        let (Self { reply, inside, joined, places }, mut last) = (self, Place::NOWHERE);
-        while !rest.is_empty() {
-            let (index, entry, used) = (places.len(), reply.len(), reply.len() + inside.len());
-            // In a chain, `last` spares each call a trip through memory.
-            let result_of = |need: usize| if need + 1 == index { last } else { *places.get(need)? }.find(reply, inside);
-            let refused = |reason: Failure| if index == 0 { reason.before_running() } else { reason.after_starting() };
-            let node = Node::read(&mut rest, index, joined, limit, result_of).map_err(refused)?;
-            within(limit, entry).and_then(|()| reserve(places, 1)).and_then(|()| reply.reserve(5)).map_err(refused)?;
-            let ran = if node.is_returned {
-                reply.extend_from_slice(&entry_head(outcome::VALUE, 0));
-                node.run(service, limit, reply, move |size| used + size).map(|()| {
-                    let (start, end) = (entry + 5, reply.len());
-                    reply[entry..start].copy_from_slice(&entry_head(outcome::VALUE, end - start));
-                    Place::new(true, start, end)
-                })
-            } else {
-                reply.push(outcome::INSIDE);
-                let ran = node.run(service, limit, inside, move |size| used + size);
-                ran.map(|()| Place::new(false, used - entry, inside.len()))
-            };
-            last = match ran {
-                Ok(place) => place,
-                Err(error) => {
-                    reply.truncate(entry);
-                    node::publish_failure(reply, &error).map(|()| Place::NOWHERE).map_err(Failure::after_starting)?
-                }
-            };
-            places.push(last);
-        }
-        Ok(())
-    }
+#[cold]
+fn pause(runtime: &Runtime, graph: Unfinished, reply: Reply<'_>) -> Fallible {
+    let size = match &graph {
+        Unfinished::InOrder { buffers, nodes, .. } => buffers.size() + nodes.len(),
+        Unfinished::Parallel(run) => run.size(),
+    };
+    // The host goes on in the same slot if it can, and every call that waits now comes before that.
+    let next_slot = &runtime.region().queue(Direction::Ecall).head.next_slot;
+    frame::serving(runtime.identity(), |link, _| next_slot.store(link.index as u64 + 1, Relaxed));
+    let mut message = Message::new(usize::MAX);
+    message.put_copy(&(outcome::PAUSED, runtime.graphs.pause(graph, size)));
+    reply(&message)
 }

@@ -1,7 +1,10 @@
 //! One call of a graph: its arguments, its run and its entry in the reply.
 
+use alloc::vec::Vec;
+use core::mem::size_of;
+
 use super::Service;
-use crate::boundary::{clamp, Spare};
+use crate::boundary::{clamp, PooledBuffer};
 use crate::error::{CallError, Failure, Fallible};
 use crate::graph::{outcome, too_many_nodes, Piece, FEEDS, KEPT, MAX_NODES};
 use crate::interface::Call;
@@ -41,7 +44,7 @@ impl<'a> Node<'a> {
     pub fn read<'n: 'a, 'r>(
         rest: &mut &'n mut [u8],
         index: usize,
-        joined: &'a mut Spare,
+        joined: &'a mut PooledBuffer,
         limit: usize,
         mut result_of: impl FnMut(usize) -> Option<&'r [u8]>,
     ) -> Result<Self, Failure> {
@@ -87,7 +90,7 @@ impl<'a> Node<'a> {
         self,
         service: &dyn Service,
         limit: usize,
-        target: &mut Spare,
+        target: &mut PooledBuffer,
         charge: impl Fn(usize) -> usize,
     ) -> Fallible {
         let mut reply = move |result: &Message<'_>| {
@@ -96,6 +99,12 @@ impl<'a> Node<'a> {
         };
         service.dispatch(Call { method: self.method, arguments: self.arguments?, limit, reply: &mut reply })
     }
+}
+
+/// Makes room for so many more items.
+#[inline(always)]
+pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), Failure> {
+    items.try_reserve(more).map_err(|_| Failure::NoMemory { size: ((items.len() + more) * size_of::<T>()) as u64 })
 }
 
 #[cold]
@@ -119,7 +128,7 @@ pub fn entry_head(outcome: u8, len: usize) -> [u8; 5] {
 }
 
 #[cold]
-pub fn publish_failure(reply: &mut Spare, error: &CallError) -> Result<(), Failure> {
+pub fn publish_failure(reply: &mut PooledBuffer, error: &CallError) -> Result<(), Failure> {
     let report = report(error);
     reply.append(&entry_head(outcome::FAILED, report.len())).and_then(|()| report.append_to(reply, 0))
 }

@@ -1,0 +1,186 @@
+//! Waits for an ECALL on the calling thread.
+
+use std::sync::Arc;
+use std::task::Wake;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use enclave_calls_core::boundary::{Inbox, Waiter};
+use enclave_calls_core::error::{CallError, Failure, Fallible};
+use enclave_calls_core::protocol::{frame, Flag, Flow, Lease, Link, Side, Watch};
+use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::wire::Message;
+
+use crate::call::{self, Caller, Options, PendingCall, Terms};
+use crate::connection::Connection;
+use crate::deadlock::Dependency;
+use crate::os::futex;
+use crate::reactor::Reactor;
+
+/// Makes an ECALL, and leaves its reply in `inbox`. A small call that a worker answers ends here.
+pub fn call(reactor: &Reactor, options: &Options, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+    let connection = &*reactor.connection;
+    request.check().map_err(Failure::before_running)?;
+    connection.check().map_err(CallError::never_ran)?;
+    #[cfg(feature = "tracing")]
+    let _span = connection.router.span(method).entered();
+    let is_plain = options.are_plain() && connection.has_blocking_handler();
+    let Some(lease) = is_plain.then(|| connection.channel.line.try_acquire()).flatten() else {
+        return call_on_terms(reactor, options, method, request, inbox);
+    };
+    let mut call = PendingCall::start(connection, (lease, &Terms::default()), Caller::Thread, method, request)?;
+    if call.poll_short(request, inbox) {
+        call.finish();
+        return Ok(());
+    }
+    Waiting::new(reactor, Caller::Thread, Terms::default()).until_done(call.detach(), request, inbox)
+}
+
+#[inline(never)]
+fn call_on_terms(
+    reactor: &Reactor,
+    options: &Options,
+    method: u16,
+    request: &Message<'_>,
+    inbox: &mut Inbox,
+) -> Fallible {
+    let connection = &*reactor.connection;
+    let nested = frame::serving(connection.identity(), |link, _| {
+        (options.timeout.is_none() && link.takes_calls()).then(|| {
+            let _dependency = Dependency::of_call_back(&connection.occupancy);
+            call::call_back(connection, link, method, request, inbox)
+        })
+    });
+    if let Some(outcome) = nested.flatten() {
+        return outcome;
+    }
+    #[cfg(feature = "tokio")]
+    if let Some(crate::connection::Served::Awaited(spawner)) =
+        connection.handler.get().filter(|_| method < reserved::PING)
+    {
+        crate::runtime::check_blocking(&spawner.runtime)?;
+    }
+    let terms = Terms::new(connection, options)?;
+    let caller = match (terms.deadline, &terms.dependency) {
+        (Some(_), _) => Caller::TimedThread,
+        (None, Some(_)) => Caller::HandlerThread,
+        (None, None) => Caller::Thread,
+    };
+    let mut waiting = Waiting::new(reactor, caller, terms);
+    let call = waiting.start(method, request)?;
+    waiting.until_done(call, request, inbox)
+}
+
+/// A thread that waits for a slot or a reply.
+struct Waiting<'a> {
+    reactor: &'a Reactor,
+    connection: &'a Connection,
+    caller: Caller,
+    terms: Terms,
+    /// Whether its last sleep was long enough for a runtime to miss this thread.
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code))]
+    has_slept_long: bool,
+}
+
+impl<'a> Waiting<'a> {
+    #[inline(always)]
+    fn new(reactor: &'a Reactor, caller: Caller, terms: Terms) -> Self {
+        Self { reactor, connection: &reactor.connection, caller, terms, has_slept_long: false }
+    }
+
+    fn start(&mut self, method: u16, request: &Message<'_>) -> Fallible<PendingCall<'a>> {
+        let lease = self.connection.channel.line.try_acquire().map_or_else(|| self.wait_in_line(), Ok);
+        let call = lease
+            .and_then(|lease| PendingCall::start(self.connection, (lease, &self.terms), self.caller, method, request));
+        call.map_err(|error| self.give_up(None, error))
+    }
+
+    /// A graph takes one call for each of its turns.
+    #[inline(never)]
+    fn until_done(mut self, call: PendingCall<'a>, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+        self.wait_for_reply(call, request, inbox)?;
+        while let Some((name, _)) = self.terms.paused {
+            let request = Message::of(&name);
+            let call = self.start(reserved::CONTINUE, &request)?;
+            self.wait_for_reply(call, &request, inbox)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn wait_for_reply(&mut self, mut call: PendingCall<'a>, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+        let outcome = loop {
+            match call.poll(&mut self.terms, request, inbox) {
+                Ok(Flow::Stalled(watch)) => {
+                    if let Err(error) = self.wait_for_message(call.link(), watch) {
+                        return Err(self.give_up(Some(call), error));
+                    }
+                }
+                over => break over.map(drop),
+            }
+        };
+        call.finish();
+        outcome.map_err(|error| if self.terms.paused.is_some() { self.give_up(None, error) } else { error })
+    }
+
+    /// Polls if the conversation is eager, and then sleeps.
+    #[inline(always)]
+    fn wait_for_message(&mut self, link: &Link<'_>, watch: Watch<'_>) -> Fallible {
+        self.connection.check()?;
+        let limit = self.terms.time_left()?;
+        if link.is(Flag::Eager) && self.connection.workers.poll_for_reply(link, watch) {
+            return Ok(());
+        }
+        let word = link.wait_word();
+        let sleep = |limit| futex::wait(word.0.address(), Waiter::Thread as u64, limit);
+        let slept = match link.arm(Waiter::Thread, watch) {
+            true => self.connection.check().and_then(|()| self.sleep(limit, sleep)),
+            false => Ok(()),
+        };
+        word.disarm();
+        slept
+    }
+
+    #[cold]
+    fn wait_in_line(&mut self) -> Fallible<Lease> {
+        struct Unpark(Thread);
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+        let channel = &self.connection.channel;
+        self.terms.check_joining()?;
+        let (ticket, mut waited) = (channel.join_line(Arc::new(Unpark(thread::current())).into()), Ok(()));
+        while waited.is_ok() && !channel.line.is_granted(ticket) {
+            let limit = self.terms.check_in_line(self.connection).and_then(|()| self.terms.time_left());
+            waited = limit
+                .and_then(|limit| self.sleep(limit, |limit| limit.map_or_else(thread::park, thread::park_timeout)));
+        }
+        // A slot that came at the last moment is as good as one that came in time.
+        channel.leave_line(ticket).ok_or_else(|| waited.expect_err("a granted slot stays so"))
+    }
+
+    /// Sleeps once, for at most `limit`. A runtime's worker first sleeps briefly, and then has itself replaced,
+    /// because the reply may depend on a task.
+    fn sleep(&mut self, limit: Option<Duration>, sleep: impl FnOnce(Option<Duration>)) -> Fallible {
+        #[cfg(feature = "tokio")]
+        if crate::runtime::of_worker().is_some() {
+            const BRIEF: Duration = Duration::from_micros(500);
+            let start = std::time::Instant::now();
+            match self.has_slept_long {
+                true => crate::runtime::block_in_place(!self.connection.has_blocking_handler(), || Ok(sleep(limit)))?,
+                false => sleep(Some(limit.map_or(BRIEF, |limit| limit.min(BRIEF)))),
+            }
+            self.has_slept_long = start.elapsed() >= BRIEF;
+            return Ok(());
+        }
+        sleep(limit);
+        Ok(())
+    }
+
+    #[cold]
+    fn give_up(&mut self, call: Option<PendingCall<'_>>, error: Box<CallError>) -> Box<CallError> {
+        self.reactor.give_up(call, std::mem::take(&mut self.terms), error)
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs an OCALL handler with plain methods, and accounts for the call.
+
+use std::panic::{catch_unwind, AssertUnwindSafe};
+
+use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::error::{Failure, Fallible};
+use enclave_calls_core::interface::{no_such_method, Call, Serves};
+use enclave_calls_core::protocol::{Flag, Link, Role};
+
+use super::Connection;
+use crate::policy::constants::FEW_OCALLS;
+use crate::policy::Sample;
+use crate::routing::Outcome;
+
+/// Serves the OCALLs of the proxy `O`: any type that implements its trait, or with the `tokio` feature its
+/// `Async` twin. `How` tells the two apart, and is inferred.
+pub trait Handler<O, How>: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn erase(self) -> Result<Served, String>;
+}
+
+/// Marks a [`Handler`] with plain methods.
+pub struct Blocking;
+
+impl<O: Serves<T>, T: Send + Sync + 'static> Handler<O, Blocking> for T {
+    fn erase(self) -> Result<Served, String> {
+        Ok(Served::Blocking(Box::new(move |call| O::dispatch(&self, call.masked::<O>()))))
+    }
+}
+
+type Dispatch = dyn Fn(Call<'_>) -> Fallible + Send + Sync;
+
+/// An OCALL handler, whatever its type.
+#[doc(hidden)]
+pub enum Served {
+    Blocking(Box<Dispatch>),
+    #[cfg(feature = "tokio")]
+    Awaited(super::async_ocalls::Spawner),
+}
+
+#[inline(always)]
+pub(super) fn run_handler(connection: &Connection, link: &Link<'_>, call: Call<'_>) -> Fallible {
+    let Connection { channel, router, workers, occupancy, entry, handler } = connection;
+    let Some(Served::Blocking(dispatch)) = handler.get() else { return Err(no_such_method()) };
+    if usize::from(call.method) >= router.ocall_count() {
+        return Err(no_such_method());
+    }
+    let choice = router.choose(Direction::Ocall, call.method, call.arguments.len(), entry.is_none());
+    let (header, on_own_slot) = (link.last(), link.role() == Role::Caller && !link.is(Flag::Direct));
+    let switchless = link.is(Flag::ByWorker) || (on_own_slot && link.is(Flag::Eager) && header.has(Flag::Eager));
+    if on_own_slot {
+        let polls = choice.polls_after_ocall(link.turns.get(), header.has(Flag::ByWorker));
+        if !link.set(Flag::Eager, polls) && polls {
+            workers.keep_callee_away(link);
+        }
+    } else if choice.is_switchless() && !switchless {
+        workers.wake_host_worker(choice.is_fixed());
+    }
+    let meter = router.tallies.start(link, choice);
+    occupancy.count_handler(link, 1);
+    let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(call)));
+    occupancy.count_handler(link, -1);
+    let route = Outcome::of(switchless, choice.is_switchless());
+    meter.count(route);
+    if let Some(sample) = meter.start.and_then(|_| meter.read(route, link.turns.get().into())) {
+        let was_routed = !on_own_slot || choice.is_fixed() || !header.has(Flag::ByWorker);
+        router.observe(choice.lane, &meter, &Sample { was_routed, ..sample });
+        if link.turns.get() > FEW_OCALLS {
+            workers.delays.tune(&channel.region, link, true, &sample);
+        }
+    }
+    if route == Outcome::FellBack && !on_own_slot {
+        workers.note_miss(Direction::Ocall);
+    }
+    // Its result's destructor can panic too, when the reply is out.
+    outcome.unwrap_or_else(
+        |_| if link.is(Flag::Replied) { Ok(()) } else { Err(Failure::HandlerPanicked.after_starting()) },
+    )
+}

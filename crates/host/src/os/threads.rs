@@ -1,0 +1,60 @@
+//! The library's own threads, and how the kernel schedules them.
+
+use std::sync::Mutex;
+use std::thread::{self, Builder, JoinHandle};
+
+use nix::libc::{self, c_int, SCHED_BATCH, SCHED_OTHER};
+
+use crate::lock;
+
+/// Threads that someone will wait for.
+#[derive(Default)]
+pub struct Threads(Mutex<Vec<JoinHandle<()>>>);
+
+impl Threads {
+    pub fn spawn(&self, builder: Builder, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
+        let mut threads = lock(&self.0);
+        threads.push(builder.spawn(body).map_err(|error| format!("cannot start a thread: {error}"))?);
+        Ok(())
+    }
+
+    /// Whether all have ended, apart from the calling one.
+    pub fn have_ended(&self) -> bool {
+        let mut threads = lock(&self.0);
+        threads.extract_if(.., |thread| thread.is_finished()).for_each(|thread| drop(thread.join()));
+        threads.iter().all(|thread| thread.thread().id() == thread::current().id())
+    }
+
+    pub fn join(self) {
+        lock(&self.0).drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+pub fn named(name: &str) -> Builder {
+    Builder::new().name(name.into())
+}
+
+/// Stops this thread from pushing another off its core when it wakes, unless the user has chosen its policy.
+pub fn wake_without_preempting() -> bool {
+    policy_of(0) == SCHED_OTHER && set_policy(SCHED_BATCH)
+}
+
+/// As [`wake_without_preempting`] for the time of `sleep` alone, because a thread's children inherit its policy.
+pub fn sleep_without_preempting(sleep: impl FnOnce()) {
+    let has_changed = wake_without_preempting();
+    sleep();
+    // The user may have given the whole process a policy meanwhile.
+    if has_changed && policy_of(0) == SCHED_BATCH && policy_of(std::process::id() as c_int) != SCHED_BATCH {
+        set_policy(SCHED_OTHER);
+    }
+}
+
+fn policy_of(thread: c_int) -> c_int {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sched_getscheduler(thread) }
+}
+
+fn set_policy(policy: c_int) -> bool {
+    // SAFETY: the parameters outlive the call, and zero is the only priority that these policies take.
+    unsafe { libc::sched_setscheduler(0, policy, &std::mem::zeroed()) == 0 }
+}

@@ -1,0 +1,208 @@
+//! One thread that drives the calls that nobody is polling: it posts those whose turn has come, moves their long
+//! messages, frees their slots and wakes their futures. It also gives idle memory back. Otherwise it sleeps.
+
+// Without the `tokio` feature, only calls that have timed out come here.
+#![cfg_attr(not(feature = "tokio"), allow(dead_code))]
+
+mod agenda;
+mod job;
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use agenda::{Agenda, TICK};
+use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word};
+use enclave_calls_core::error::{CallError, Failure, Fallible};
+use enclave_calls_core::protocol::{exit_report, Watch};
+use enclave_calls_core::sync::Mutex;
+use enclave_calls_core::wire::Message;
+pub use job::Request;
+use job::{Driver, Job, Stage};
+
+use crate::call::{PendingCall, Terms};
+use crate::connection::Connection;
+use crate::os::clock::now;
+use crate::os::futex;
+
+/// In nanoseconds: a window that goes unused for between one and two of these is given back.
+const TRIM_PERIOD: u64 = 200_000_000;
+
+type SharedJob = Arc<Mutex<Job>>;
+
+pub struct Reactor {
+    pub connection: Arc<Connection>,
+    agenda: Agenda<Mutex<Job>>,
+    /// Jobs to use again, so that a small call allocates nothing.
+    unused: Mutex<Vec<SharedJob>>,
+}
+
+/// A call in the reactor's care, as its caller has it. Dropping it gives the call up.
+pub struct Submitted<'a> {
+    reactor: &'a Reactor,
+    job: SharedJob,
+}
+
+impl Reactor {
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { agenda: Agenda::new(connection.channel.clone()), connection, unused: Mutex::new(Vec::new()) }
+    }
+
+    /// Takes a call that has yet to get a slot. It starts at the next [`Submitted::poll`] or [`Submitted::step`].
+    pub fn submit(&self, method: u16, request: Request, terms: Terms) -> Submitted<'_> {
+        self.track(Job { stage: Stage::New, method, request, terms, ..Job::default() })
+    }
+
+    /// Takes a call over, with the part of its reply that has come. Its request has to fit in the window.
+    #[inline(never)]
+    pub fn adopt(
+        &self,
+        mut call: PendingCall<'_>,
+        terms: Terms,
+        request: &Message<'_>,
+        inbox: &mut SmallInbox,
+    ) -> Submitted<'_> {
+        call.send(request, inbox);
+        let stage = Stage::Posted(call.link().index, call.save());
+        self.track(Job { stage, terms, inbox: std::mem::take(inbox), ..Job::default() })
+    }
+
+    /// For a thread that stops waiting because of `error`, for a posted `call` or else for a slot.
+    #[cold]
+    pub fn give_up(&self, call: Option<PendingCall<'_>>, terms: Terms, error: Box<CallError>) -> Box<CallError> {
+        let stage = call.map_or(Stage::Over, |call| Stage::Posted(call.link().index, call.save()));
+        // Nobody else knows of this job, so nothing tries to send the rest of its request.
+        let job = Arc::new(Mutex::new(Job { stage, terms, ..Job::default() }));
+        Submitted { reactor: self, job }.cancel(error)
+    }
+
+    fn track(&self, new: Job) -> Submitted<'_> {
+        let job = self.unused.lock().pop().unwrap_or_else(|| Arc::new(Mutex::new(Job::default())));
+        *job.lock() = new;
+        Submitted { reactor: self, job }
+    }
+
+    fn drive<'a, R>(&'a self, shared: &SharedJob, body: impl FnOnce(&mut Driver<'a, '_>) -> R) -> R {
+        body(&mut Driver { connection: &self.connection, agenda: &self.agenda, shared, job: &mut shared.lock() })
+    }
+
+    /// The thread's body.
+    pub fn run(&self) {
+        let channel = &*self.connection.channel;
+        self.connection.workers.placement.reference.get_or_init(nix::unistd::gettid);
+        let (next_trim, mut jobs) = (Cell::new(None), Vec::new());
+        let handle = || {
+            if let Some(cause) = exit_report::read(channel.region.control()) {
+                channel.end(cause);
+            }
+            let is_last = channel.has_ended();
+            self.advance_jobs(&mut jobs);
+            next_trim.set(self.trim(next_trim.get()));
+            !is_last
+        };
+        let sleep = |events: &Word, seen| {
+            let due = self.agenda.due().into_iter().chain(next_trim.get()).min();
+            futex::wait(events.address(), seen, due.map(|due| Duration::from_nanos(due.saturating_sub(now()))));
+        };
+        channel.region.control().reactor.serve(handle, sleep);
+        PooledBuffer::keep_large(false);
+    }
+
+    /// `jobs` is only kept for its memory.
+    fn advance_jobs(&self, jobs: &mut Vec<SharedJob>) {
+        let channel = &*self.connection.channel;
+        let is_due = self.agenda.collect(jobs);
+        // Each later grant wakes this thread again, so one for each slot is enough for now.
+        let granted = std::iter::from_fn(|| self.agenda.next_granted()).take(channel.ecalls().slots().len());
+        for job in jobs.drain(..).chain(granted) {
+            let waker = self.drive(&job, |driver| {
+                driver.advance(false);
+                driver.job.waker.take_if(|_| driver.job.outcome.is_some())
+            });
+            // Outside the lock: a waker may poll or drop its future.
+            waker.into_iter().for_each(Waker::wake);
+        }
+        if channel.has_paused_graphs() {
+            channel.region.control().demand.ticks.fetch_add(is_due.into(), Relaxed);
+            self.agenda.look_within(TICK, false);
+        }
+    }
+
+    /// Gives idle windows and large buffers back if that is `due`, and returns when it is due next.
+    fn trim(&self, due: Option<u64>) -> Option<u64> {
+        let channel = &*self.connection.channel;
+        if due.is_some_and(|due| due > now()) {
+            return due;
+        } else if due.is_some() {
+            channel.windows.trim(channel);
+            PooledBuffer::keep_large(false);
+        }
+        if channel.windows.are_resident() {
+            PooledBuffer::keep_large(true);
+            return Some(now() + TRIM_PERIOD);
+        } else if due.is_some() {
+            futex::wake_one(channel.region.control().pauses.add().address());
+        }
+        None
+    }
+}
+
+impl<'a> Submitted<'a> {
+    /// Does the reactor's work on this thread. Returns what to poll, if the reply is likely to come soon.
+    pub fn step(&self) -> Option<Watch<'a>> {
+        self.reactor.drive(&self.job, |driver| driver.advance(true))
+    }
+
+    /// The outcome, with the reply in `inbox`. If there is none yet, `waker` is woken when there is.
+    pub fn poll(&self, waker: &Waker, inbox: &mut SmallInbox) -> Poll<Fallible> {
+        self.reactor.drive(&self.job, |driver| {
+            driver.advance(false);
+            let Some(outcome) = driver.job.outcome.clone() else {
+                driver.job.waker = Some(waker.clone());
+                return Poll::Pending;
+            };
+            if outcome.is_ok() {
+                *inbox = std::mem::take(&mut driver.job.inbox);
+            }
+            Poll::Ready(outcome)
+        })
+    }
+
+    /// Gives the call up, and returns `error` with the truth about whether it may have run.
+    pub fn cancel(&self, error: Box<CallError>) -> Box<CallError> {
+        // In a forked child, the call is the parent's, and a lock may have been taken for good.
+        if self.reactor.connection.channel.is_forked() {
+            return error.with_may_have_run(true);
+        }
+        self.reactor.drive(&self.job, |driver| {
+            if driver.job.outcome.is_none() {
+                driver.give_up(error.clone());
+                driver.advance(false);
+            }
+            driver.job.outcome.clone().and_then(Result::err).unwrap_or_else(|| error.with_may_have_run(true))
+        })
+    }
+}
+
+impl Drop for Submitted<'_> {
+    fn drop(&mut self) {
+        let Reactor { connection, unused, .. } = self.reactor;
+        if connection.channel.is_forked() {
+            return;
+        }
+        let (waker, over) = self.reactor.drive(&self.job, |driver| {
+            if driver.job.outcome.is_none() {
+                driver.give_up(Failure::TimedOut.before_running());
+                driver.advance(false);
+            }
+            (driver.job.waker.take(), matches!(driver.job.stage, Stage::Over).then(|| std::mem::take(driver.job)))
+        });
+        let mut unused = unused.lock();
+        if over.is_some() && unused.len() < connection.channel.ecalls().slots().len() {
+            unused.push(self.job.clone());
+        }
+        drop((unused, waker));
+    }
+}

@@ -1,0 +1,81 @@
+//! What the user can set at a launch. `Backend` documents each setting.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use enclave_calls_core::boundary::layout::{MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS};
+use enclave_calls_core::interface::Route;
+
+/// For an enclave that does not bring its own number of threads.
+pub const DEFAULT_THREADS: usize = 16;
+
+/// How the library's workers and the threads that call `pin_this_thread` share cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Affinity {
+    /// Nothing is pinned. A worker is only kept off the core of the caller that needs it.
+    #[default]
+    Floating,
+    /// Workers take the upper half of the cores, and callers the lower.
+    Grouping,
+    /// Workers and callers are each dealt over all the cores, so that each core has both.
+    Pairing,
+    /// The enclave's threads and the callers all take the launching thread's core, and nobody polls. For one busy
+    /// caller of long methods in a jail: a hand-off there wakes no other core, and finds the message in the cache.
+    Sharing,
+}
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub route: Route,
+    pub method_routes: Vec<(String, Route)>,
+    pub threads: Option<usize>,
+    pub workers: Option<usize>,
+    pub host_workers: Option<usize>,
+    pub caller_retries: Option<u32>,
+    pub worker_retries: Option<u32>,
+    pub slots: usize,
+    pub message_limit: usize,
+    pub task_limit: usize,
+    pub memory_limit: usize,
+    pub stack_size: usize,
+    pub launch_timeout: Duration,
+    pub transition_cost: Duration,
+    pub affinity: Affinity,
+    pub debuggable: bool,
+}
+
+impl Settings {
+    pub fn new() -> Self {
+        Self {
+            slots: 128,
+            message_limit: 256 << 20,
+            task_limit: 1 << 16,
+            memory_limit: 4 << 30,
+            stack_size: 2 << 20,
+            launch_timeout: Duration::from_secs(60),
+            ..Self::default()
+        }
+    }
+
+    pub fn check_ranges(&self) -> Result<(), String> {
+        let within = |name: &str, value: Option<usize>, range: RangeInclusive<usize>| match value {
+            Some(value) if !range.contains(&value) => {
+                Err(format!("`{name}` is {value}, but has to be from {} to {}", range.start(), range.end()))
+            }
+            _ => Ok(()),
+        };
+        within("threads", self.threads, 1..=MAX_THREADS)?;
+        within("workers", self.workers, 0..=MAX_WORKERS)?;
+        within("host_workers", self.host_workers, 0..=MAX_WORKERS)?;
+        within("slots", Some(self.slots), 1..=MAX_SLOTS)?;
+        within("message_limit", Some(self.message_limit), MESSAGE_LIMITS)?;
+        within("task_limit", Some(self.task_limit), 1..=1 << 24)
+    }
+
+    /// For a backend whose transitions are real.
+    pub fn refuse_transition_cost(&self) -> Result<(), String> {
+        let refusal = "`transition_cost` is for the in-process backend; this one has a real transition";
+        self.transition_cost.is_zero().then_some(()).ok_or_else(|| refusal.into())
+    }
+}

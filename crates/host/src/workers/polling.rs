@@ -1,0 +1,71 @@
+//! Turns times into counts of polls and cycles, as an enclave has no clock.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+use enclave_calls_core::boundary::Region;
+use enclave_calls_core::protocol::{Flag, Link};
+use enclave_calls_core::sync::delay;
+
+use crate::policy::constants::{DELAY_CALLS, DELAY_STEPS};
+use crate::policy::poll_delay::{self, DelayTuner, Delays};
+use crate::policy::Sample;
+
+/// How many of the things that `repeat` does so many times take about `nanos`.
+fn count_in(nanos: u64, cost: &OnceLock<u64>, repeat: impl Fn(u32)) -> u32 {
+    const TIMED: u32 = 1024;
+    let measure = |_| {
+        let start = Instant::now();
+        repeat(TIMED);
+        start.elapsed().as_nanos().max(1) as u64
+    };
+    (nanos * u64::from(TIMED)).div_ceil(*cost.get_or_init(|| (0..5).map(measure).min().unwrap_or(1))) as u32
+}
+
+/// PAUSE takes from 3 to 50 ns, depending on the processor.
+pub fn polls(nanos: u64) -> u32 {
+    static COST: OnceLock<u64> = OnceLock::new();
+    count_in(nanos, &COST, |count| (0..count).for_each(|_| std::hint::spin_loop()))
+}
+
+fn publish(region: &Region, class: usize, Delays { host, enclave }: Delays) {
+    static COST: OnceLock<u64> = OnceLock::new();
+    for (queue, by_role) in region.control().queues.iter().zip([[host, enclave], [enclave, host]]) {
+        for (word, nanos) in queue.poll_delays[class].iter().zip(by_role) {
+            word.store(count_in(nanos, &COST, delay).into(), Relaxed);
+        }
+    }
+}
+
+/// A tuner for calls that stay in their slot's line, and one for those that use its window.
+pub struct PollDelays([CachePadded<Mutex<DelayTuner>>; 2]);
+
+impl PollDelays {
+    pub fn new(region: &Region) -> Self {
+        Self([0, 1].map(|class| {
+            let tuner = DelayTuner::new(DELAY_STEPS[class]);
+            publish(region, class, tuner.delays());
+            Mutex::new(tuner).into()
+        }))
+    }
+
+    /// Learns from a sample of calls that this thread made or served.
+    #[cold]
+    pub fn tune(&self, region: &Region, link: &Link<'_>, is_ocall: bool, sample: &Sample) {
+        thread_local!(static LAST: Cell<(u64, u64)> = const { Cell::new((0, 0)) });
+        let (last_end, last_serial) = LAST.get();
+        let (calls, class) = (sample.serial.wrapping_sub(last_serial), usize::from(link.is(Flag::Windowed)));
+        if calls < DELAY_CALLS {
+            return;
+        }
+        LAST.set((sample.end, sample.serial));
+        let observe = |(interval, hosts_part)| self.0[class].try_lock().ok()?.observe(interval, hosts_part);
+        let timing = poll_delay::timing(sample, calls, sample.end.saturating_sub(last_end), is_ocall);
+        if let Some(delays) = timing.and_then(observe) {
+            publish(region, class, delays);
+        }
+    }
+}
