@@ -8,11 +8,12 @@ use anyhow::{ensure, Context, Result};
 
 use crate::{cargo, root, run};
 
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 7] = [
     "enclave-calls",
     "enclave-calls-core",
     "enclave-calls-host",
     "enclave-calls-macros",
+    "enclave-calls-policy",
     "enclave-calls-sgx",
     "cargo-enclave",
 ];

@@ -7,6 +7,13 @@ use core::ops::{Deref, DerefMut};
 /// would be a call, and would keep the owner out of registers.
 pub struct Rare<T>(ManuallyDrop<Option<T>>);
 
+impl<T> From<Option<T>> for Rare<T> {
+    #[inline(always)]
+    fn from(content: Option<T>) -> Self {
+        Self(ManuallyDrop::new(content))
+    }
+}
+
 impl<T> Default for Rare<T> {
     #[inline(always)]
     fn default() -> Self {
@@ -17,12 +24,11 @@ impl<T> Default for Rare<T> {
 impl<T> Drop for Rare<T> {
     #[inline(always)]
     fn drop(&mut self) {
+        // It takes the value and not a reference, which would also keep the owner in memory.
         #[inline(never)]
-        fn empty<T>(content: &mut Option<T>) {
-            *content = None;
-        }
+        fn discard<T>(_content: T) {}
         if self.is_some() {
-            empty(self);
+            discard(self.take());
         }
     }
 }

@@ -46,13 +46,14 @@
 extern crate alloc;
 
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
+#[cfg(feature = "host")]
+pub use enclave_calls_core::graph::{Input, InputRef, Node, OkOf, Results};
 pub use enclave_calls_core::interface::{Route, Serves};
 pub use enclave_calls_core::tasks::{Dependencies, Stock, Supplier, Task, TaskError, Tasks};
 pub use enclave_calls_core::trusted::{Ecalls, Host, Ocalls};
 #[cfg(feature = "host")]
 pub use enclave_calls_host::{
-    sgx::Sgx, Affinity, Backend, Enclave, Graph, Handler, Input, InputRef, LaunchError, MethodStats, Node, OkOf,
-    PoolStats, Proxy, Reason, Results, Stats,
+    sgx::Sgx, Affinity, Backend, Enclave, Graph, Handler, LaunchError, MethodStats, PoolStats, Proxy, Reason, Stats,
 };
 #[cfg(feature = "tokio")]
 pub use enclave_calls_host::{AsyncEnclave, Backoff, Supervised};

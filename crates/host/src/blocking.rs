@@ -11,7 +11,7 @@ use enclave_calls_core::protocol::{frame, Flag, Flow, Lease, Link, Side, Watch};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 
-use crate::call::{self, Caller, Options, PendingCall, Terms};
+use crate::call::{self, Caller, Messages, Options, PendingCall, Terms};
 use crate::connection::Connection;
 use crate::deadlock::Dependency;
 use crate::os::futex;
@@ -26,38 +26,30 @@ pub fn call(reactor: &Reactor, options: &Options, method: u16, request: &Message
     let _span = connection.router.span(method).entered();
     let is_plain = options.are_plain() && connection.has_blocking_handler();
     let Some(lease) = is_plain.then(|| connection.channel.line.try_acquire()).flatten() else {
-        return call_on_terms(reactor, options, method, request, inbox);
+        return call_on_terms(reactor, options, method, &mut Messages { request, inbox });
     };
-    let mut call = PendingCall::start(connection, (lease, &Terms::default()), Caller::Thread, method, request)?;
-    if call.poll_short(request, inbox) {
+    let mut call = PendingCall::start(connection, (lease, None), Caller::Thread, method, request)?;
+    if call.poll_short(&mut Messages { request, inbox }) {
         call.finish();
         return Ok(());
     }
-    Waiting::new(reactor, Caller::Thread, Terms::default()).until_done(call.detach(), request, inbox)
+    Waiting::new(reactor, Caller::Thread, Terms::default()).until_done(call.detach(), &mut Messages { request, inbox })
 }
 
 #[inline(never)]
-fn call_on_terms(
-    reactor: &Reactor,
-    options: &Options,
-    method: u16,
-    request: &Message<'_>,
-    inbox: &mut Inbox,
-) -> Fallible {
+fn call_on_terms(reactor: &Reactor, options: &Options, method: u16, messages: &mut Messages<'_>) -> Fallible {
     let connection = &*reactor.connection;
     let nested = frame::serving(connection.identity(), |link, _| {
-        (options.timeout.is_none() && link.takes_calls()).then(|| {
+        (options.deadline().is_none() && link.takes_calls()).then(|| {
             let _dependency = Dependency::of_call_back(&connection.occupancy);
-            call::call_back(connection, link, method, request, inbox)
+            call::call_back(connection, link, method, messages)
         })
     });
     if let Some(outcome) = nested.flatten() {
         return outcome;
     }
     #[cfg(feature = "tokio")]
-    if let Some(crate::connection::Served::Awaited(spawner)) =
-        connection.handler.get().filter(|_| method < reserved::PING)
-    {
+    if let (Some(crate::connection::Served::Awaited(spawner)), ..reserved::PING) = (connection.handler.get(), method) {
         crate::runtime::check_blocking(&spawner.runtime)?;
     }
     let terms = Terms::new(connection, options)?;
@@ -67,8 +59,8 @@ fn call_on_terms(
         (None, None) => Caller::Thread,
     };
     let mut waiting = Waiting::new(reactor, caller, terms);
-    let call = waiting.start(method, request)?;
-    waiting.until_done(call, request, inbox)
+    let call = waiting.start(method, messages.request)?;
+    waiting.until_done(call, messages)
 }
 
 /// A thread that waits for a slot or a reply.
@@ -90,27 +82,28 @@ impl<'a> Waiting<'a> {
 
     fn start(&mut self, method: u16, request: &Message<'_>) -> Fallible<PendingCall<'a>> {
         let lease = self.connection.channel.line.try_acquire().map_or_else(|| self.wait_in_line(), Ok);
-        let call = lease
-            .and_then(|lease| PendingCall::start(self.connection, (lease, &self.terms), self.caller, method, request));
+        let call = lease.and_then(|lease| {
+            PendingCall::start(self.connection, (lease, Some(&self.terms)), self.caller, method, request)
+        });
         call.map_err(|error| self.give_up(None, error))
     }
 
     /// A graph takes one call for each of its turns.
     #[inline(never)]
-    fn until_done(mut self, call: PendingCall<'a>, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
-        self.wait_for_reply(call, request, inbox)?;
+    fn until_done(mut self, call: PendingCall<'a>, messages: &mut Messages<'_>) -> Fallible {
+        self.wait_for_reply(call, messages)?;
         while let Some((name, _)) = self.terms.paused {
             let request = Message::of(&name);
             let call = self.start(reserved::CONTINUE, &request)?;
-            self.wait_for_reply(call, &request, inbox)?;
+            self.wait_for_reply(call, &mut Messages { request: &request, inbox: messages.inbox })?;
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn wait_for_reply(&mut self, mut call: PendingCall<'a>, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+    fn wait_for_reply(&mut self, mut call: PendingCall<'a>, messages: &mut Messages<'_>) -> Fallible {
         let outcome = loop {
-            match call.poll(&mut self.terms, request, inbox) {
+            match call.poll(&mut self.terms, messages) {
                 Ok(Flow::Stalled(watch)) => {
                     if let Err(error) = self.wait_for_message(call.link(), watch) {
                         return Err(self.give_up(Some(call), error));
@@ -169,7 +162,7 @@ impl<'a> Waiting<'a> {
             const BRIEF: Duration = Duration::from_micros(500);
             let start = std::time::Instant::now();
             match self.has_slept_long {
-                true => crate::runtime::block_in_place(!self.connection.has_blocking_handler(), || Ok(sleep(limit)))?,
+                true => crate::runtime::block_in_place(!self.connection.has_blocking_handler(), || sleep(limit))?,
                 false => sleep(Some(limit.map_or(BRIEF, |limit| limit.min(BRIEF)))),
             }
             self.has_slept_long = start.elapsed() >= BRIEF;

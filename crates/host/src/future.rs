@@ -5,93 +5,90 @@ use std::future::{poll_fn, Future};
 use std::time::Instant;
 
 use enclave_calls_core::boundary::layout::WINDOW_WORDS;
-use enclave_calls_core::boundary::SmallInbox;
+use enclave_calls_core::boundary::{SmallInbox, SMALL_INBOX};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
-use enclave_calls_core::protocol::{Lease, Side, Watch};
+use enclave_calls_core::protocol::{Side, Watch};
 use enclave_calls_core::wire::Message;
+use enclave_calls_policy::constants::TASK_POLLING;
+use tokio::time::timeout;
 
-use crate::call::{Caller, Options, PendingCall, Terms};
-use crate::connection::Connection;
+use crate::call::{Caller, Messages, Options, PendingCall, Terms};
 use crate::lifecycle::Instance;
 use crate::os::clock::now;
-use crate::policy::constants::TASK_POLLING;
 use crate::reactor::{Reactor, Submitted};
 
-/// Makes an ECALL, and leaves its reply in `inbox`.
+/// How far a call got without waiting.
+pub enum Begun<'a> {
+    Done,
+    Submitted(Submitted<'a>),
+    /// Its request cannot all go out now.
+    NeedsCopy,
+}
+
+/// Posts the request if a slot is free and it fits there, and polls for the reply to a small call.
 #[inline(always)]
-pub async fn call(
-    instance: &Instance,
+pub fn begin<'a>(
+    reactor: &'a Reactor,
+    options: &Options,
+    method: u16,
+    mut messages: Messages<'_, SMALL_INBOX>,
+) -> Fallible<Begun<'a>> {
+    let (connection, request) = (&*reactor.connection, messages.request);
+    request.check().map_err(Failure::before_running)?;
+    connection.check().map_err(CallError::never_ran)?;
+    let terms = if options.are_plain() { None } else { Some(Terms::new(connection, options)?) };
+    let lease = (request.len() <= WINDOW_WORDS * 8).then(|| connection.channel.line.try_acquire()).flatten();
+    let Some(lease) = lease else { return Ok(Begun::NeedsCopy) };
+    let mut call = PendingCall::start(connection, (lease, terms.as_ref()), Caller::Task, method, request)?;
+    if call.poll_short(&mut messages) {
+        call.finish();
+        return Ok(Begun::Done);
+    }
+    Ok(reactor.adopt(call.detach(), terms.unwrap_or_default(), messages)?.map_or(Begun::Done, Begun::Submitted))
+}
+
+/// Has the reactor line the call up, with a copy of its request.
+pub async fn submit<'a>(
+    instance: &'a Instance,
     options: &Options,
     method: u16,
     request: &Message<'_>,
-    inbox: &mut SmallInbox,
-) -> Fallible {
-    let Instance { reactor, staging, .. } = instance;
-    let connection = &*reactor.connection;
-    request.check().map_err(Failure::before_running)?;
-    // This makes a task that loops on small calls yield now and then.
-    tokio::task::coop::consume_budget().await;
-    connection.check().map_err(CallError::never_ran)?;
-    let terms = Terms::new(connection, options)?;
-    let deadline = terms.deadline;
-    let submitted = match (request.len() <= WINDOW_WORDS * 8).then(|| connection.channel.line.try_acquire()).flatten() {
-        Some(lease) => match post(reactor, (lease, terms), method, request, inbox)? {
-            Some(submitted) => submitted,
-            None => return Ok(()),
-        },
-        None => {
-            let copy = Box::pin(before(deadline, staging.copy(request, &terms))).await;
-            reactor.submit(method, copy.ok_or_else(|| Failure::TimedOut.before_running())??, terms)
-        }
-    };
-    let outcome = before(deadline, wait(connection, &submitted, inbox)).await;
-    outcome.unwrap_or_else(|| Err(submitted.cancel(Failure::TimedOut.before_running())))
+) -> Fallible<Submitted<'a>> {
+    let terms = Terms::new(&instance.reactor.connection, options)?;
+    let copy = before(terms.deadline, instance.staging.copy(request, &terms)).await;
+    Ok(instance.reactor.submit(method, copy.ok_or_else(|| Failure::TimedOut.before_running())??, terms))
 }
 
-/// Posts a request that fits in its window. `None` if the call is over already.
-#[inline]
-fn post<'a>(
-    reactor: &'a Reactor,
-    (lease, terms): (Lease, Terms),
-    method: u16,
-    request: &Message<'_>,
-    inbox: &mut SmallInbox,
-) -> Fallible<Option<Submitted<'a>>> {
-    let mut call = PendingCall::start(&reactor.connection, (lease, &terms), Caller::Task, method, request)?;
-    if call.poll_short(request, inbox) {
-        call.finish();
-        return Ok(None);
-    }
-    Ok(Some(reactor.adopt(call.detach(), terms, request, inbox)))
+/// Leaves the reply in `inbox`.
+pub async fn wait(submitted: Submitted<'_>, inbox: &mut SmallInbox) -> Fallible {
+    let outcome = before(submitted.deadline, drive(&submitted, inbox)).await;
+    outcome.unwrap_or_else(|| Err(submitted.cancel(Failure::TimedOut.before_running())))
 }
 
 /// `None` if the deadline comes first. `work` is polled at least once.
 async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => {
-            Box::pin(tokio::time::timeout(deadline.saturating_duration_since(Instant::now()), work)).await.ok()
-        }
+    match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
+        Some(left) => Box::pin(timeout(left, work)).await.ok(),
         None => Some(work.await),
     }
 }
 
 /// Drives the call between other tasks for as long as it keeps moving, and then leaves it to the reactor.
-async fn wait(connection: &Connection, submitted: &Submitted<'_>, inbox: &mut SmallInbox) -> Fallible {
+async fn drive(submitted: &Submitted<'_>, inbox: &mut SmallInbox) -> Fallible {
+    let workers = &submitted.reactor.connection.workers;
     while let Some(watch) = submitted.step() {
-        if !changes_soon(watch, connection.workers.cores).await {
+        if !changes_soon(watch, workers.cores).await {
             break;
         }
     }
-    let mut polls = 0;
-    let outcome = poll_fn(|context| {
-        polls += 1;
+    let mut has_parked = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_parked, true) {
+            workers.keep_tasks_away();
+        }
         submitted.poll(context.waker(), inbox)
     })
-    .await;
-    if polls > 1 {
-        connection.workers.keep_tasks_away();
-    }
-    outcome
+    .await
 }
 
 /// It always yields, so that a long transfer shares its thread.

@@ -11,8 +11,12 @@ use enclave_calls_core::error::{CallError, Ending, Failure, Inert};
 use enclave_calls_core::interface::Interface;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message};
+use enclave_calls_policy::methods::Trait;
+use enclave_calls_policy::placement::Affinity;
+use enclave_calls_policy::workers::default_count;
 
 use crate::backend::{Backend, Driver, Launch, ThreadCounts};
+use crate::blocking;
 use crate::call::Options;
 use crate::channel::Channel;
 use crate::connection::{Connection, Handler, OcallThreads, Served};
@@ -21,10 +25,9 @@ use crate::os::clock::now;
 use crate::os::threads::{named, Threads};
 use crate::proxy::{Enclave, Proxy};
 use crate::reactor::Reactor;
-use crate::routing::{Router, Trait};
-use crate::settings::{Affinity, Settings};
+use crate::routing::Router;
+use crate::settings::Settings;
 use crate::workers::Workers;
-use crate::{blocking, policy};
 
 /// Why an enclave did not start.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,11 +106,10 @@ fn start_enclave(driver: &dyn Driver, settings: &Settings, traits: [Trait; 2]) -
 
     let cores = std::thread::available_parallelism().ok().filter(|_| settings.affinity != Affinity::Sharing);
     let cores = cores.map_or(1, usize::from);
-    let workers =
-        [settings.workers, settings.host_workers].map(|set| set.unwrap_or(policy::workers::default_count(cores)));
+    let workers = [settings.workers, settings.host_workers].map(|set| set.unwrap_or(default_count(cores)));
     let (workers_are_explicit, stack_size) = (settings.workers.is_some(), settings.stack_size);
     let counts = ThreadCounts { threads: settings.threads, workers: workers[0], workers_are_explicit, stack_size };
-    let (threads, tied_method) = (Arc::<Threads>::default(), router.tied_method());
+    let (threads, tied_method) = (Arc::<Threads>::default(), router.methods.tied());
     let started = driver.start(Launch { channel: &channel, memory, settings, counts, tied_method, threads: &threads });
     let started = started.inspect_err(|_| drop(channel.end(Ending::ShutDown)))?;
 
@@ -124,7 +126,7 @@ fn start_serving(instance: &Arc<Instance>, handler: Served) -> Result<(), String
     let (connection, own) = (&instance.reactor.connection, instance.clone());
     instance.threads.spawn(named("enclave-reactor"), move || own.reactor.run())?;
     connection.handler.get_or_init(|| handler);
-    if connection.router.ocall_count() > 0 {
+    if !connection.router.methods.ocalls().is_empty() {
         OcallThreads::start(connection.clone(), instance.threads.clone())?;
     }
     Ok(())
@@ -163,6 +165,6 @@ fn greet(reactor: &Reactor, settings: &Settings, name: &'static str, fingerprint
     let entering = if entry.is_some() { typical_ping(&Options::default())? } else { handing_over };
     workers.start(settings, entering);
     router.start([entering, handing_over], [workers.cores > 1 && settings.workers != Some(0), workers.cores > 1]);
-    occupancy.capacity.fetch_min(channel.region.control().settings.threads.load(Relaxed) as usize, Relaxed);
+    occupancy.set_threads(channel.region.control().settings.threads.load(Relaxed) as usize);
     Ok(())
 }

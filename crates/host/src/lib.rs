@@ -25,10 +25,9 @@ mod future;
 mod launch;
 mod lifecycle;
 #[cfg(all(loom, test))]
-#[path = "../tests/loom/mod.rs"]
+#[path = "../../../tests/host_models/mod.rs"]
 mod models;
 mod os;
-mod policy;
 mod pool;
 mod proxy;
 mod reactor;
@@ -38,18 +37,17 @@ mod runtime;
 mod settings;
 #[cfg(feature = "tokio")]
 mod staging;
-mod stats;
 #[cfg(feature = "tokio")]
 mod supervisor;
 mod workers;
 
 pub use backend::{sgx, Backend};
 pub use connection::{Blocking, Handler, Served};
+pub use enclave_calls_policy::placement::Affinity;
+pub use enclave_calls_policy::stats::{MethodStats, PoolStats, Stats};
+pub use enclave_calls_policy::Reason;
 pub use launch::{launch, LaunchError};
-pub use policy::Reason;
-pub use proxy::{Enclave, Graph, Input, InputRef, Node, OkOf, Proxy, Results};
-pub use settings::Affinity;
-pub use stats::{MethodStats, PoolStats, Stats};
+pub use proxy::{Enclave, Graph, Proxy};
 #[cfg(feature = "tokio")]
 pub use {
     connection::{Awaited, ServesAsync},

@@ -48,9 +48,9 @@ pub fn check_blocking(needed: &Handle) -> Fallible {
 
 /// Runs `body`, which blocks. If this thread is a worker, another takes its tasks over. If `needs_tasks` is set,
 /// it fails instead when there is no other.
-pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
+pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> T) -> Fallible<T> {
     let Some(runtime) = of_worker().filter(|own| own.runtime_flavor() == RuntimeFlavor::MultiThread) else {
-        return body();
+        return Ok(body());
     };
     // The pool works in order, so if this job runs, the worker's replacement has started.
     let has_replacement = || {
@@ -65,11 +65,6 @@ pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> Fallible<T>) 
         }
     }
     let _counted = (BLOCKED.fetch_add(1, Relaxed), Counted);
-    tokio::task::block_in_place(|| {
-        if !needs_tasks || has_replacement() {
-            body()
-        } else {
-            Err(Failure::Busy.before_running())
-        }
-    })
+    let outcome = tokio::task::block_in_place(|| (!needs_tasks || has_replacement()).then(body));
+    outcome.ok_or_else(|| Failure::Busy.before_running())
 }

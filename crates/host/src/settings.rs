@@ -5,25 +5,10 @@ use std::time::Duration;
 
 use enclave_calls_core::boundary::layout::{MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS};
 use enclave_calls_core::interface::Route;
+use enclave_calls_policy::placement::Affinity;
 
 /// For an enclave that does not bring its own number of threads.
 pub const DEFAULT_THREADS: usize = 16;
-
-/// How the library's workers and the threads that call `pin_this_thread` share cores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Affinity {
-    /// Nothing is pinned. A worker is only kept off the core of the caller that needs it.
-    #[default]
-    Floating,
-    /// Workers take the upper half of the cores, and callers the lower.
-    Grouping,
-    /// Workers and callers are each dealt over all the cores, so that each core has both.
-    Pairing,
-    /// The enclave's threads and the callers all take the launching thread's core, and nobody polls. For one busy
-    /// caller of long methods in a jail: a hand-off there wakes no other core, and finds the message in the cache.
-    Sharing,
-}
 
 #[derive(Clone, Default)]
 pub struct Settings {

@@ -177,8 +177,8 @@ fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -
         #[inline]
         pub fn #name<'__lent>(&mut self, #(#names: impl #bounds),*) -> ::enclave_calls::Node<#result> {
             let mut #draft = self.0.begin(#number);
-            #(#names.add_to(&mut self.0, &mut #draft);)*
-            self.0.finish(#draft)
+            #(#names.add_to(&mut #draft);)*
+            #draft.finish()
         }
     }
 }

@@ -8,10 +8,14 @@ use super::{clamp, PooledBuffer, Word};
 use crate::error::Failure;
 
 const LINE: usize = 64;
+/// The words in place for a thread, which has room on its stack.
+pub const LARGE_INBOX: usize = 256;
+/// The same for a future, which is as large as what it holds. There may be very many.
+pub const SMALL_INBOX: usize = 8;
 
 /// Holds one message: in place if it has at most `NEAR` words, else on the heap.
 #[repr(C, align(64))]
-pub struct Inbox<const NEAR: usize = 256> {
+pub struct Inbox<const NEAR: usize = LARGE_INBOX> {
     near: [MaybeUninit<u64>; NEAR],
     /// Used for its capacity alone. While that is not zero, the message is here.
     far: PooledBuffer,
@@ -21,8 +25,8 @@ pub struct Inbox<const NEAR: usize = 256> {
     filled: usize,
 }
 
-/// For a future, which is as large as what it holds. There may be very many.
-pub type SmallInbox = Inbox<8>;
+/// A future's inbox.
+pub type SmallInbox = Inbox<SMALL_INBOX>;
 
 impl<const NEAR: usize> Default for Inbox<NEAR> {
     #[inline(always)]

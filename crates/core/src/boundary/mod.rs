@@ -21,7 +21,7 @@ mod word;
 
 pub use copy::Writer;
 pub use hints::{clamp, prepare_to_read, prepare_to_write, speculation_fence};
-pub use inbox::{Inbox, SmallInbox};
+pub use inbox::{Inbox, SmallInbox, LARGE_INBOX, SMALL_INBOX};
 pub use outbox::Outbox;
 pub use pooled_buffer::{reserve, PooledBuffer};
 pub use region::{Geometry, Queue, Region};

@@ -31,11 +31,9 @@ impl Exchange {
     /// Announces a checked request.
     #[inline(always)]
     pub fn start(link: &Link<'_>, kind: Kind, method: u16, tag: u64, request: &Message<'_>) -> Self {
-        let (sent, mut transfer) = (link.start(kind, method, tag, request), Rare::default());
-        if sent < request.len() {
-            *transfer = Some(Transfer::Request(sent));
-        }
-        Self { method, abandoned: false, transfer }
+        let sent = link.start(kind, method, tag, request);
+        let transfer = if sent < request.len() { Some(Transfer::Request(sent)) } else { None };
+        Self { method, abandoned: false, transfer: transfer.into() }
     }
 
     /// The method that is called.

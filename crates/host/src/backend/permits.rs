@@ -1,6 +1,7 @@
 //! Keeps the threads in an enclave to its limit, so that on SGX nobody is turned away with `OUT_OF_TCS`.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -15,9 +16,7 @@ use crate::lock;
 /// A semaphore that serves in order of arrival. It tells the enclave when it has run out, and when threads wait.
 pub struct Permits {
     free: AtomicUsize,
-    /// The length of `line`, for the fast path.
-    in_line: AtomicUsize,
-    /// Those, and workers that wait for the line to empty.
+    /// The threads in `line`, and workers that wait for it to empty.
     sleepers: AtomicUsize,
     line: Mutex<VecDeque<ThreadId>>,
     changed: Condvar,
@@ -28,18 +27,18 @@ pub struct Permit<'a>(&'a Permits);
 
 impl Permits {
     pub fn new(count: usize, region: Arc<Region>) -> Self {
-        let (in_line, sleepers, line, changed) = Default::default();
-        Self { free: count.into(), in_line, sleepers, line, changed, region }
+        let (sleepers, line, changed) = Default::default();
+        Self { free: count.into(), sleepers, line, changed, region }
     }
 
     /// A permit, unless none is free or others are waiting.
     pub fn try_take(&self) -> Option<Permit<'_>> {
-        (self.in_line.load(Relaxed) == 0).then(|| self.take_free())?
+        (self.sleepers.load(Relaxed) == 0).then(|| self.take_free())?
     }
 
     /// Waits in line. Threads that are inside are asked to make room.
     pub fn take(&self) -> Permit<'_> {
-        let Ok(permit) = self.take_unless(Duration::MAX, || Ok::<_, std::convert::Infallible>(()));
+        let Ok(permit) = self.take_unless(Duration::MAX, || Ok::<_, Infallible>(()));
         permit
     }
 
@@ -50,11 +49,9 @@ impl Permits {
         }
         let (make_room, this) = (&self.region.queue(Direction::Ecall).head.make_room, thread::current().id());
         lock(&self.line).push_back(this);
-        self.in_line.fetch_add(1, Relaxed);
         make_room.fetch_add(1, Relaxed);
         let permit = self.wait(|line| line.front() == Some(&this), interval, check);
         make_room.fetch_sub(1, Relaxed);
-        self.in_line.fetch_sub(1, Relaxed);
         lock(&self.line).retain(|&waiter| waiter != this);
         self.changed.notify_all();
         permit
@@ -62,7 +59,7 @@ impl Permits {
 
     /// Waits for a permit that no call wants.
     pub fn take_when_unwanted(&self) -> Permit<'_> {
-        let Ok(permit) = self.wait(VecDeque::is_empty, Duration::MAX, || Ok::<_, std::convert::Infallible>(()));
+        let Ok(permit) = self.wait(VecDeque::is_empty, Duration::MAX, || Ok::<_, Infallible>(()));
         permit
     }
 

@@ -5,20 +5,21 @@ mod entering;
 mod terms;
 
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::boundary::Inbox;
+use enclave_calls_core::boundary::{Inbox, LARGE_INBOX};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::graph;
 use enclave_calls_core::protocol::{Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
+use enclave_calls_policy::lanes::Choice;
+use enclave_calls_policy::stats::Outcome;
+use enclave_calls_policy::{self as policy, Sample};
 pub use entering::call_back;
 pub use terms::{Options, Terms};
 
 use crate::connection::Connection;
 use crate::os::clock::now;
-use crate::policy::lanes::Choice;
-use crate::policy::{self, Sample};
-use crate::routing::{Meter, Outcome};
+use crate::routing::Meter;
 use crate::workers;
 
 /// Who waits for a call.
@@ -48,6 +49,12 @@ struct Route {
     is_withdrawn: bool,
 }
 
+/// A call's request, and where its reply goes.
+pub struct Messages<'m, const N: usize = LARGE_INBOX> {
+    pub request: &'m Message<'m>,
+    pub inbox: &'m mut Inbox<N>,
+}
+
 pub struct PendingCall<'a> {
     connection: &'a Connection,
     outgoing: Outgoing<'a>,
@@ -71,13 +78,13 @@ impl<'a> PendingCall<'a> {
     #[inline(always)]
     pub fn start(
         connection: &'a Connection,
-        (lease, terms): (Lease, &Terms),
+        (lease, terms): (Lease, Option<&Terms>),
         caller: Caller,
         method: u16,
         request: &Message<'_>,
     ) -> Fallible<Self> {
         let Connection { channel, router, workers, entry, .. } = connection;
-        if let Err(refusal) = terms.admit(connection) {
+        if let Err(refusal) = Terms::admit(terms, connection) {
             channel.line.release(lease);
             return Err(refusal);
         }
@@ -100,14 +107,8 @@ impl<'a> PendingCall<'a> {
 
     /// Whether a worker has answered at once, with a short reply that ends the call. If not, `poll` goes on.
     #[inline(always)]
-    pub fn poll_short<const N: usize>(&mut self, request: &Message<'_>, inbox: &mut Inbox<N>) -> bool {
-        self.outgoing.poll_short(request, inbox) && self.paused(inbox).is_none()
-    }
-
-    /// Sends what fits of the request. All of one that is no longer than the window does.
-    pub fn send<const N: usize>(&mut self, request: &Message<'_>, inbox: &mut Inbox<N>) {
-        // The only error is the enclave's end, which the next poll finds.
-        let _ = self.outgoing.exchange.send(self.connection, &self.outgoing.link, request, inbox);
+    pub fn poll_short<const N: usize>(&mut self, messages: &mut Messages<'_, N>) -> bool {
+        self.outgoing.poll_short(messages.request, messages.inbox) && self.paused(messages.inbox).is_none()
     }
 
     /// Whether the request is still needed.
@@ -117,38 +118,28 @@ impl<'a> PendingCall<'a> {
 
     /// Gets the call a thread, and moves its messages as far as they go. Unless it has stalled, `finish` is next.
     #[inline]
-    pub fn poll<const N: usize>(
-        &mut self,
-        terms: &mut Terms,
-        request: &Message<'_>,
-        inbox: &mut Inbox<N>,
-    ) -> Fallible<Flow<'a>> {
-        let flow = self.advance(terms, request, inbox);
+    pub fn poll<const N: usize>(&mut self, terms: &mut Terms, messages: &mut Messages<'_, N>) -> Fallible<Flow<'a>> {
+        let flow = self.advance(terms, messages);
         if !matches!(flow, Ok(Flow::Stalled(_))) && !self.route.is_withdrawn {
-            let name = flow.is_ok().then(|| self.paused(inbox)).flatten();
+            let name = flow.is_ok().then(|| self.paused(messages.inbox)).flatten();
             terms.paused = name.map(|name| (name, self.connection.channel.note_paused_graph(self.link().index)));
         }
         flow
     }
 
     #[inline]
-    fn advance<const N: usize>(
-        &mut self,
-        terms: &mut Terms,
-        request: &Message<'_>,
-        inbox: &mut Inbox<N>,
-    ) -> Fallible<Flow<'a>> {
+    fn advance<const N: usize>(&mut self, terms: &mut Terms, messages: &mut Messages<'_, N>) -> Fallible<Flow<'a>> {
         let (connection, leases) = (self.connection, &self.connection.channel.line.leases);
-        if self.route.enters && self.enter_or_hand_over(terms, request, inbox)? {
+        if self.route.enters && self.enter_or_hand_over(terms, messages)? {
             return Ok(Flow::Done);
         }
         loop {
-            match self.outgoing.poll(connection, leases, request, inbox)? {
+            match self.outgoing.poll(connection, leases, messages.request, messages.inbox)? {
                 Progress::Done => return Ok(Flow::Done),
                 Progress::Unclaimed => {
                     if self.route.expects_worker {
                         connection.workers.rebalance(*self.route.unclaimed_at.insert(now()));
-                        if self.withdraw_and_enter(request, inbox)? {
+                        if self.withdraw_and_enter(messages)? {
                             return Ok(Flow::Done);
                         }
                     }
@@ -208,7 +199,7 @@ impl<'a> PendingCall<'a> {
     /// Accounts for a call that is over, and frees its slot.
     #[inline(always)]
     pub fn finish(self) {
-        if self.link().last().has(Flag::ByWorker) && self.meter.start.is_none() && !self.route.is_withdrawn {
+        if self.link().last().has(Flag::ByWorker) && self.meter.start.is_none() {
             self.meter.count(Outcome::Switchless);
             return self.release_slot();
         }

@@ -4,10 +4,15 @@ use std::time::{Duration, Instant};
 
 use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::protocol::frame;
+use enclave_calls_policy::constants::DEADLOCK_CHECK;
+use enclave_calls_policy::deadlock::Target;
 
 use crate::channel::PausedGraph;
 use crate::connection::Connection;
-use crate::deadlock::{Dependency, RECHECK};
+use crate::deadlock::Dependency;
+
+/// How often a call that may be in a deadlock asks again.
+pub const RECHECK: Duration = Duration::from_nanos(DEADLOCK_CHECK);
 
 /// What one proxy's calls do when they cannot finish at once.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +24,11 @@ pub struct Options {
 }
 
 impl Options {
+    #[inline]
+    pub fn deadline(&self) -> Option<Instant> {
+        self.timeout.and_then(|timeout| Instant::now().checked_add(timeout))
+    }
+
     /// Whether a call from this thread has the default [`Terms`], as far as a free slot makes a difference.
     #[inline(always)]
     pub fn are_plain(&self) -> bool {
@@ -41,7 +51,7 @@ impl Terms {
     /// For a call that this thread is about to make.
     pub fn new(connection: &Connection, options: &Options) -> Fallible<Self> {
         Ok(Self {
-            deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            deadline: options.deadline(),
             refuses_when_busy: options.refuses_when_busy,
             dependency: Dependency::of_call(&connection.occupancy, options.is_handlers)?,
             paused: None,
@@ -50,13 +60,13 @@ impl Terms {
 
     /// Fails if a shutdown refuses the call. It lets those through that a running call needs.
     #[inline(always)]
-    pub fn admit(&self, connection: &Connection) -> Fallible {
-        if connection.channel.is_open() {
+    pub fn admit(terms: Option<&Self>, Connection { channel, occupancy, .. }: &Connection) -> Fallible {
+        let is_needed =
+            |terms: &Self| terms.paused.is_some() || (terms.dependency.is_some() && occupancy.handlers() > 0);
+        if channel.is_open() {
             return Ok(());
         }
-        connection
-            .channel
-            .admit(self.paused.is_some() || (self.dependency.is_some() && connection.occupancy.handlers() > 0))
+        channel.admit(terms.is_some_and(is_needed))
     }
 
     /// For a call that finds no slot free: fails if it does not wait for one.
@@ -66,13 +76,12 @@ impl Terms {
 
     /// For a call that waits for a slot: fails if it has to leave the line.
     pub fn check_in_line(&mut self, connection: &Connection) -> Fallible {
-        self.admit(connection).and_then(|()| self.time_left()).and_then(|_| self.check_deadlock())
+        Self::admit(Some(self), connection).and_then(|()| self.time_left()).and_then(|_| self.check_deadlock())
     }
 
     /// For a call that has no thread yet: fails if none can come free.
     pub fn check_deadlock(&mut self) -> Fallible {
-        let is_hopeless = self.dependency.as_mut().is_some_and(Dependency::is_hopeless);
-        (!is_hopeless).then_some(()).ok_or_else(|| Failure::Busy.before_running())
+        self.dependency.as_mut().map_or(Ok(()), Dependency::check)
     }
 
     /// How long a waiter may sleep before it has to check again. It fails at the deadline.

@@ -10,11 +10,11 @@ use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::interface::{no_such_method, Interface};
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::protocol::{self, Flag, Link, SavedLink, Side};
+use enclave_calls_policy::stats::Outcome;
 use tokio::runtime::Handle;
 
 use super::{Connection, Handler, Served};
 use crate::os::threads::named;
-use crate::routing::Outcome;
 
 /// Each running handler holds its request, and a jail could post on a slot again without waiting for the reply.
 /// An honest enclave has one for each slot, and a few that are just ending.
@@ -61,7 +61,7 @@ impl Spawner {
         let (mut inbox, method) = (SmallInbox::default(), link.last().method());
         let most = HANDLERS_PER_SLOT * connection.region().geometry().0[Direction::Ocall as usize];
         let refusal = match protocol::receive(&**connection, link, &mut inbox)? {
-            Ok(()) if usize::from(method) >= connection.router.ocall_count() => Some(no_such_method()),
+            Ok(()) if usize::from(method) >= connection.router.methods.ocalls().len() => Some(no_such_method()),
             Ok(()) if connection.occupancy.queued() >= most => Some(Failure::Busy.before_running()),
             received => received.err(),
         };

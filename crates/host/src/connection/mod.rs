@@ -28,7 +28,7 @@ pub struct Connection {
     pub channel: Arc<Channel>,
     pub router: Router,
     pub workers: Workers,
-    pub occupancy: Arc<Occupancy>,
+    pub occupancy: Occupancy,
     /// The way in for callers' own threads, if there is one.
     pub entry: Option<Arc<Container>>,
     /// Set before the first call. The handler may hold a proxy, so it is made after the connection.
@@ -51,7 +51,7 @@ impl Connection {
     pub fn block_for_handlers<T>(&self, body: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
         #[cfg(feature = "tokio")]
         if !self.has_blocking_handler() {
-            return crate::runtime::block_in_place(true, body);
+            return crate::runtime::block_in_place(true, body)?;
         }
         body()
     }

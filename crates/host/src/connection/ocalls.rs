@@ -6,11 +6,11 @@ use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::interface::{no_such_method, Call, Serves};
 use enclave_calls_core::protocol::{Flag, Link, Role};
+use enclave_calls_policy::constants::FEW_OCALLS;
+use enclave_calls_policy::stats::Outcome;
+use enclave_calls_policy::Sample;
 
 use super::Connection;
-use crate::policy::constants::FEW_OCALLS;
-use crate::policy::Sample;
-use crate::routing::Outcome;
 
 /// Serves the OCALLs of the proxy `O`: any type that implements its trait, or with the `tokio` feature its
 /// `Async` twin. `How` tells the two apart, and is inferred.
@@ -42,7 +42,7 @@ pub enum Served {
 pub(super) fn run_handler(connection: &Connection, link: &Link<'_>, call: Call<'_>) -> Fallible {
     let Connection { channel, router, workers, occupancy, entry, handler } = connection;
     let Some(Served::Blocking(dispatch)) = handler.get() else { return Err(no_such_method()) };
-    if usize::from(call.method) >= router.ocall_count() {
+    if usize::from(call.method) >= router.methods.ocalls().len() {
         return Err(no_such_method());
     }
     let choice = router.choose(Direction::Ocall, call.method, call.arguments.len(), entry.is_none());

@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-#[cfg_attr(all(loom, test), path = "../../tests/loom/clock.rs")]
+#[cfg_attr(all(loom, test), path = "../../../../tests/host_models/clock.rs")]
 pub mod clock;
-#[cfg_attr(all(loom, test), path = "../../tests/loom/futex.rs")]
+#[cfg_attr(all(loom, test), path = "../../../../tests/host_models/futex.rs")]
 pub mod futex;
 pub mod memory;
 pub mod process;

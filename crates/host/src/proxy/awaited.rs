@@ -7,12 +7,13 @@ use enclave_calls_core::boundary::SmallInbox;
 use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::interface::{read_reply, split_reply};
 use enclave_calls_core::wire::Message;
+use enclave_calls_policy::stats::Stats;
 use serde::de::DeserializeOwned;
 
 use super::{Enclave, Proxy};
-use crate::future;
+use crate::call::Messages;
+use crate::future::{self, Begun};
 use crate::staging::SLICE;
-use crate::stats::Stats;
 
 /// A running enclave, as its async proxy has it. That proxy dereferences to this.
 ///
@@ -152,19 +153,27 @@ impl Drop for Unfilled<'_> {
 
 impl<I> Enclave<I> {
     #[inline]
-    pub(super) fn call_async<'a>(
-        &'a self,
-        method: u16,
-        request: &'a Message<'a>,
-        inbox: &'a mut SmallInbox,
-    ) -> impl Future<Output = Fallible> + Send + 'a {
-        let call = async move { future::call(&*self.instance()?, &self.options, method, request, inbox).await };
+    pub(super) async fn call_async(&self, method: u16, request: &Message<'_>, inbox: &mut SmallInbox) -> Fallible {
+        // This makes a task that loops on small calls yield now and then.
+        tokio::task::coop::consume_budget().await;
+        let (instance, options) = (self.instance()?, &self.options);
         #[cfg(feature = "tracing")]
-        let call = tracing::Instrument::instrument(
-            call,
-            self.with_connection(|connection| connection.router.span(method)).unwrap_or_else(|_| tracing::Span::none()),
-        );
-        call
+        let span = instance.reactor.connection.router.span(method).entered();
+        let submitted = match future::begin(&instance.reactor, options, method, Messages { request, inbox })? {
+            Begun::Done => return Ok(()),
+            Begun::Submitted(submitted) => Some(submitted),
+            Begun::NeedsCopy => None,
+        };
+        let rest = async {
+            match submitted {
+                Some(submitted) => future::wait(submitted, inbox),
+                None => future::wait(Box::pin(future::submit(&instance, options, method, request)).await?, inbox),
+            }
+            .await
+        };
+        #[cfg(feature = "tracing")]
+        let rest = tracing::Instrument::instrument(rest, span.exit());
+        rest.await
     }
 }
 

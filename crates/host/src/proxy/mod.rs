@@ -16,13 +16,14 @@ use enclave_calls_core::error::{Ending, Fallible};
 use enclave_calls_core::interface::no_such_method;
 use enclave_calls_core::trusted::Ecalls;
 use enclave_calls_core::wire::Message;
-pub use graph::{Graph, Input, InputRef, Node, OkOf, Results};
+use enclave_calls_policy::stats::Stats;
+pub use graph::Graph;
 
 use crate::blocking;
 use crate::call::Options;
 use crate::connection::Connection;
 use crate::lifecycle::{Instance, Owner};
-use crate::stats::Stats;
+use crate::routing::snapshot;
 
 /// The proxy of a trait marked `#[ecalls]`, as the host has it.
 pub trait Proxy: Ecalls + Sized + Clone + Send + Sync + std::ops::Deref<Target = Enclave<Self>> {
@@ -92,7 +93,7 @@ impl<I> Enclave<I> {
 
     /// A snapshot of the statistics of each method and each pool. Empty once the enclave is gone.
     pub fn stats(&self) -> Stats {
-        self.with_connection(|connection| Stats::of(&connection.channel, &connection.router)).unwrap_or_default()
+        self.with_connection(|connection| snapshot(&connection.router)).unwrap_or_default()
     }
 
     /// Why the enclave has ended, or `None` while it runs.

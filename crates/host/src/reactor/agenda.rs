@@ -6,9 +6,9 @@ use std::task::{Wake, Waker};
 
 use enclave_calls_core::boundary::Waiter;
 use enclave_calls_core::sync::Mutex;
+use enclave_calls_policy::constants::DEADLOCK_CHECK;
 
 use crate::channel::{Channel, Ticket};
-use crate::deadlock::RECHECK;
 use crate::os::clock::now;
 
 /// In nanoseconds: how long a call may go without a look, if its future has said that it will poll. It is also the
@@ -73,7 +73,7 @@ impl<J> Agenda<J> {
 
     /// For a job that may be waiting in a deadlock.
     pub fn recheck_soon(&self) {
-        self.look_within(RECHECK.as_nanos() as u64, true);
+        self.look_within(DEADLOCK_CHECK, true);
     }
 
     pub fn look_within(&self, nanos: u64, rechecks_line: bool) {

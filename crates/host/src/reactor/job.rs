@@ -1,6 +1,7 @@
 //! A call that the library owns, with its request and its reply. It goes on whether or not anyone waits for it.
 
 use std::mem;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -12,12 +13,15 @@ use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 
 use super::agenda::Agenda;
-use crate::call::{Caller, PendingCall, SavedCall, Terms};
+use crate::call::{Caller, Messages, PendingCall, SavedCall, Terms};
 use crate::channel::Ticket;
 use crate::connection::Connection;
 
 /// A request's bytes, and whatever has to be dropped once they are sent.
 pub type Request = (PooledBuffer, Option<Box<dyn Send>>);
+
+/// Whether a job goes on at once, or waits. If it waits, its future may have a word to poll.
+type Next<'a> = ControlFlow<Option<Watch<'a>>>;
 
 #[derive(Default)]
 pub enum Stage {
@@ -56,7 +60,7 @@ impl<'a> Driver<'a, '_> {
     pub fn advance(&mut self, will_poll: bool) -> Option<Watch<'a>> {
         let channel = &self.connection.channel;
         loop {
-            let waits = match (channel.check(), mem::take(&mut self.job.stage)) {
+            let next = match (channel.check(), mem::take(&mut self.job.stage)) {
                 (_, Stage::Over) => return None,
                 (Err(ended), stage) => {
                     self.job.stage = stage;
@@ -69,15 +73,22 @@ impl<'a> Driver<'a, '_> {
                 (Ok(()), Stage::Posted(slot, call)) => self.poll(slot, call.restore(self.connection), will_poll),
             };
             // The reactor's last pass may have come before the job was on its agenda.
-            if let Some(watch) = waits.filter(|_| !channel.has_ended()) {
+            if let (Break(watch), false) = (next, channel.has_ended()) {
                 return watch;
             }
         }
     }
 
-    /// Sets the outcome to `error`, with the truth about whether the call may have run. A call that has started goes
-    /// on, so `advance` is next.
-    pub fn give_up(&mut self, error: Box<CallError>) {
+    /// For a caller that stops waiting, because of `error`.
+    pub fn abandon(&mut self, error: impl FnOnce() -> Box<CallError>) {
+        if self.job.outcome.is_none() {
+            self.give_up(error());
+            self.advance(false);
+        }
+    }
+
+    /// Sets the outcome to `error`, with the truth about whether the call may have run. One that has started goes on.
+    fn give_up(&mut self, error: Box<CallError>) {
         let (channel, mut may_have_run) = (&self.connection.channel, self.job.terms.paused.is_some());
         match mem::take(&mut self.job.stage) {
             Stage::InLine(ticket) => self.leave_line(ticket).map_or((), |lease| channel.line.release(lease)),
@@ -92,14 +103,12 @@ impl<'a> Driver<'a, '_> {
         self.job.outcome.get_or_insert_with(|| Err(error.with_may_have_run(may_have_run)));
         self.job.request = Request::default();
         self.job.terms = Terms { paused: self.job.terms.paused.take(), ..Terms::default() };
-        if matches!(self.job.stage, Stage::Over) {
-            self.continue_graph();
+        if matches!(self.job.stage, Stage::Over) && self.job.terms.paused.is_some() {
+            self.job.stage = Stage::New;
         }
     }
 
-    // The next three return `None` if the job can go on at once, and else what `advance` returns.
-
-    fn acquire_slot(&mut self) -> Option<Option<Watch<'a>>> {
+    fn acquire_slot(&mut self) -> Next<'a> {
         let channel = &self.connection.channel;
         if let Some(lease) = channel.line.try_acquire() {
             self.start(lease);
@@ -110,10 +119,10 @@ impl<'a> Driver<'a, '_> {
             self.agenda.add_in_line(ticket, self.shared);
             self.job.stage = Stage::InLine(ticket);
         }
-        None
+        Continue(())
     }
 
-    fn wait_in_line(&mut self, ticket: Ticket) -> Option<Option<Watch<'a>>> {
+    fn wait_in_line(&mut self, ticket: Ticket) -> Next<'a> {
         self.job.stage = Stage::InLine(ticket);
         if let Err(refusal) = self.job.terms.check_in_line(self.connection) {
             self.give_up(refusal);
@@ -122,14 +131,14 @@ impl<'a> Driver<'a, '_> {
             self.start(lease);
         } else {
             self.job.terms.dependency.is_some().then(|| self.agenda.recheck_soon());
-            return Some(None);
+            return Break(None);
         }
-        None
+        Continue(())
     }
 
-    fn poll(&mut self, slot: usize, mut call: PendingCall<'a>, will_poll: bool) -> Option<Option<Watch<'a>>> {
+    fn poll(&mut self, slot: usize, mut call: PendingCall<'a>, will_poll: bool) -> Next<'a> {
         let Job { terms, request, inbox, .. } = &mut *self.job;
-        let flow = call.poll(terms, &Message::of(&request.0), inbox);
+        let flow = call.poll(terms, &mut Messages { request: &Message::of(&request.0), inbox });
         let watch = match flow {
             Ok(Flow::Stalled(watch)) => watch,
             over => {
@@ -137,7 +146,7 @@ impl<'a> Driver<'a, '_> {
                 call.link().wait_word().disarm();
                 call.finish();
                 self.conclude(over.map(drop));
-                return None;
+                return Continue(());
             }
         };
         if !call.is_unsent() {
@@ -154,16 +163,20 @@ impl<'a> Driver<'a, '_> {
             self.connection.channel.wake_reactor();
         }
         self.job.stage = Stage::Posted(slot, call.save());
-        Some(will_poll.then_some(watch))
+        Break(will_poll.then_some(watch))
     }
 
     fn start(&mut self, lease: Lease) {
-        let Job { terms, method, request, .. } = &*self.job;
-        let started =
-            PendingCall::start(self.connection, (lease, terms), Caller::Task, *method, &Message::of(&request.0));
-        self.job.stage = Stage::Over;
+        let Job { stage, terms, method, request, .. } = &mut *self.job;
+        let (method, request) = match &terms.paused {
+            Some((name, _)) => (reserved::CONTINUE, Message::of(name)),
+            None => (*method, Message::of(&request.0)),
+        };
+        let started = PendingCall::start(self.connection, (lease, Some(terms)), Caller::Task, method, &request);
+        drop(request);
+        *stage = Stage::Over;
         match started {
-            Ok(call) => self.job.stage = Stage::Posted(call.link().index, call.save()),
+            Ok(call) => *stage = Stage::Posted(call.link().index, call.save()),
             Err(refusal) => self.give_up(refusal),
         }
     }
@@ -173,23 +186,16 @@ impl<'a> Driver<'a, '_> {
         self.connection.channel.leave_line(ticket)
     }
 
+    /// A graph that has paused lines up for its next turn.
     fn conclude(&mut self, outcome: Fallible) {
-        match outcome {
-            Ok(()) if self.continue_graph() => {}
-            Err(error) if self.job.terms.paused.is_some() => self.give_up(error),
-            outcome => {
+        self.job.request = Request::default();
+        match (outcome, &self.job.terms.paused) {
+            (Ok(()), Some(_)) => self.job.stage = Stage::New,
+            (Err(error), Some(_)) => self.give_up(error),
+            (outcome, None) => {
                 self.job.outcome.get_or_insert(outcome);
-                (self.job.request, self.job.terms) = Default::default();
+                self.job.terms = Terms::default();
             }
         }
-    }
-
-    /// If the call is a graph that has paused, lines it up for its next turn.
-    fn continue_graph(&mut self) -> bool {
-        let Some((name, _)) = &self.job.terms.paused else { return false };
-        self.job.request = Request::default();
-        self.job.request.0.extend_from_slice(name);
-        (self.job.stage, self.job.method) = (Stage::New, reserved::CONTINUE);
-        true
     }
 }

@@ -11,18 +11,17 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agenda::{Agenda, TICK};
-use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word};
+use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word, SMALL_INBOX};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
-use enclave_calls_core::protocol::{exit_report, Watch};
+use enclave_calls_core::protocol::{exit_report, Flow, Watch};
 use enclave_calls_core::sync::Mutex;
-use enclave_calls_core::wire::Message;
 pub use job::Request;
 use job::{Driver, Job, Stage};
 
-use crate::call::{PendingCall, Terms};
+use crate::call::{Messages, PendingCall, Terms};
 use crate::connection::Connection;
 use crate::os::clock::now;
 use crate::os::futex;
@@ -41,7 +40,8 @@ pub struct Reactor {
 
 /// A call in the reactor's care, as its caller has it. Dropping it gives the call up.
 pub struct Submitted<'a> {
-    reactor: &'a Reactor,
+    pub reactor: &'a Reactor,
+    pub deadline: Option<Instant>,
     job: SharedJob,
 }
 
@@ -55,18 +55,25 @@ impl Reactor {
         self.track(Job { stage: Stage::New, method, request, terms, ..Job::default() })
     }
 
-    /// Takes a call over, with the part of its reply that has come. Its request has to fit in the window.
+    /// Polls a call whose request fits in its window, and so goes out whole. Takes the call over, unless that ends it.
     #[inline(never)]
     pub fn adopt(
         &self,
         mut call: PendingCall<'_>,
-        terms: Terms,
-        request: &Message<'_>,
-        inbox: &mut SmallInbox,
-    ) -> Submitted<'_> {
-        call.send(request, inbox);
-        let stage = Stage::Posted(call.link().index, call.save());
-        self.track(Job { stage, terms, inbox: std::mem::take(inbox), ..Job::default() })
+        mut terms: Terms,
+        mut messages: Messages<'_, SMALL_INBOX>,
+    ) -> Fallible<Option<Submitted<'_>>> {
+        let stage = match call.poll(&mut terms, &mut messages) {
+            Ok(Flow::Stalled(_)) => Stage::Posted(call.link().index, call.save()),
+            over => {
+                call.finish();
+                if terms.paused.is_none() {
+                    return over.map(|_| None);
+                }
+                Stage::New
+            }
+        };
+        Ok(Some(self.track(Job { stage, terms, inbox: std::mem::take(messages.inbox), ..Job::default() })))
     }
 
     /// For a thread that stops waiting because of `error`, for a posted `call` or else for a slot.
@@ -75,13 +82,14 @@ impl Reactor {
         let stage = call.map_or(Stage::Over, |call| Stage::Posted(call.link().index, call.save()));
         // Nobody else knows of this job, so nothing tries to send the rest of its request.
         let job = Arc::new(Mutex::new(Job { stage, terms, ..Job::default() }));
-        Submitted { reactor: self, job }.cancel(error)
+        Submitted { reactor: self, deadline: None, job }.cancel(error)
     }
 
     fn track(&self, new: Job) -> Submitted<'_> {
         let job = self.unused.lock().pop().unwrap_or_else(|| Arc::new(Mutex::new(Job::default())));
+        let deadline = new.terms.deadline;
         *job.lock() = new;
-        Submitted { reactor: self, job }
+        Submitted { reactor: self, deadline, job }
     }
 
     fn drive<'a, R>(&'a self, shared: &SharedJob, body: impl FnOnce(&mut Driver<'a, '_>) -> R) -> R {
@@ -177,10 +185,7 @@ impl<'a> Submitted<'a> {
             return error.with_may_have_run(true);
         }
         self.reactor.drive(&self.job, |driver| {
-            if driver.job.outcome.is_none() {
-                driver.give_up(error.clone());
-                driver.advance(false);
-            }
+            driver.abandon(|| error.clone());
             driver.job.outcome.clone().and_then(Result::err).unwrap_or_else(|| error.with_may_have_run(true))
         })
     }
@@ -193,10 +198,7 @@ impl Drop for Submitted<'_> {
             return;
         }
         let (waker, over) = self.reactor.drive(&self.job, |driver| {
-            if driver.job.outcome.is_none() {
-                driver.give_up(Failure::TimedOut.before_running());
-                driver.advance(false);
-            }
+            driver.abandon(|| Failure::TimedOut.before_running());
             (driver.job.waker.take(), matches!(driver.job.stage, Stage::Over).then(|| std::mem::take(driver.job)))
         });
         let mut unused = unused.lock();

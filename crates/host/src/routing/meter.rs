@@ -6,32 +6,14 @@ use std::sync::OnceLock;
 
 use enclave_calls_core::boundary::Geometry;
 use enclave_calls_core::protocol::Link;
+use enclave_calls_policy::lanes::Choice;
+use enclave_calls_policy::stats::Outcome;
+use enclave_calls_policy::Sample;
 
 use crate::os::clock::now;
-use crate::policy::lanes::Choice;
-use crate::policy::Sample;
 
 /// Unused tallies at each end keep other allocations off a slot's cache lines.
 const MARGIN: usize = 4;
-
-/// The route that a call really took.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Switchless,
-    Ordinary,
-    FellBack,
-}
-
-impl Outcome {
-    #[inline(always)]
-    pub fn of(switchless: bool, wanted_worker: bool) -> Self {
-        match (switchless, wanted_worker) {
-            (true, _) => Self::Switchless,
-            (false, true) => Self::FellBack,
-            (false, false) => Self::Ordinary,
-        }
-    }
-}
 
 /// One slot's counts for one lane. Only the thread that has the slot writes them.
 #[derive(Default)]

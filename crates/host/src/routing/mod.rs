@@ -1,42 +1,32 @@
 //! Looks up a call's route, and keeps that look-up in step with each lane's tuner.
 
 mod meter;
+mod snapshot;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use enclave_calls_core::boundary::clamp;
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::{Method, Route};
+use enclave_calls_core::interface::Route;
 use enclave_calls_core::protocol::Link;
-use enclave_calls_core::trusted::reserved;
+use enclave_calls_policy::lanes::{self, Choice, LANES_PER_METHOD};
+use enclave_calls_policy::methods::{Methods, Trait};
+use enclave_calls_policy::stats::Outcome;
+use enclave_calls_policy::{graphs, Sample, Traits, Tuner};
+pub use meter::Meter;
 use meter::Tallies;
-pub use meter::{Meter, Outcome};
+pub use snapshot::snapshot;
 
 use crate::channel::Channel;
 use crate::lock;
-use crate::policy::lanes::{self, Choice, LANES_PER_METHOD};
-use crate::policy::{graphs, Sample, Traits, Tuner};
 use crate::settings::Settings;
-
-/// A trait's name and methods.
-#[derive(Clone, Copy)]
-pub struct Trait(pub &'static str, pub &'static [Method]);
-
-pub struct Entry {
-    pub interface: &'static str,
-    pub name: &'static str,
-    pub route: Route,
-}
 
 pub struct Router {
     channel: Arc<Channel>,
-    /// The ECALL methods, graphs, the library's own calls, and the OCALL methods.
-    pub entries: Vec<Entry>,
-    pub first_ocall: usize,
+    pub methods: Methods,
     plans: Box<[AtomicU16]>,
-    pub tuners: Box<[Mutex<Tuner>]>,
+    tuners: Box<[Mutex<Tuner>]>,
     pub tallies: Tallies,
     /// Nanoseconds for an ordinary round trip by a caller that enters, and by one that hands over.
     transitions: [AtomicU64; 2],
@@ -47,43 +37,19 @@ pub struct Router {
 impl Router {
     /// Calls on `Auto` take the ordinary route until [`Router::start`].
     pub fn new(channel: &Arc<Channel>, traits: [Trait; 2], settings: &Settings) -> Result<Self, String> {
-        let named =
-            |wanted: &str, interface, name| wanted == name || wanted.split_once("::") == Some((interface, name));
-        let entries_of = |Trait(interface, methods): Trait| {
-            methods.iter().map(move |&Method { name, route }| {
-                let set = settings.method_routes.iter().rfind(|(wanted, _)| named(wanted, interface, name));
-                let route = set.map(|(_, route)| *route).or(route).unwrap_or(settings.route);
-                Entry { interface, name, route }
-            })
-        };
-        let own = [("(graph)", settings.route), ("(launch)", Route::Ordinary)];
-        let own = own.map(|(name, route)| Entry { interface: traits[0].0, name, route });
-        let entries: Vec<_> = entries_of(traits[0]).chain(own).chain(entries_of(traits[1])).collect();
-        let is_known = |wanted: &str| entries.iter().any(|entry| named(wanted, entry.interface, entry.name));
-        if let Some((unknown, _)) = settings.method_routes.iter().find(|(wanted, _)| !is_known(wanted)) {
-            return Err(format!(
-                "`method_route` names `{unknown}`, which is no method of `{}` or its OCALLs",
-                traits[0].0
-            ));
-        }
-        let lanes = entries.len() * LANES_PER_METHOD;
+        let methods = Methods::new(traits, settings.route, &settings.method_routes)?;
+        let lanes = methods.entries.len() * LANES_PER_METHOD;
         let router = Self {
             channel: channel.clone(),
-            first_ocall: traits[0].1.len() + 2,
             plans: (0..lanes).map(|_| AtomicU16::new(0)).collect(),
             tuners: (0..lanes).map(|_| Mutex::new(lanes::first_tuner(Route::Ordinary, false, 0))).collect(),
             tallies: Tallies::new(channel.region.geometry(), lanes),
             transitions: Default::default(),
             graph_times: traits[0].1.iter().map(|_| AtomicU64::new(graphs::UNKNOWN)).collect(),
-            entries,
+            methods,
         };
         router.start([0; 2], [false; 2]);
         Ok(router)
-    }
-
-    /// An ECALL method that has to run on its caller's thread.
-    pub fn tied_method(&self) -> Option<&'static str> {
-        self.entries[..self.first_ocall].iter().find(|entry| entry.route == Route::CallerThread).map(|entry| entry.name)
     }
 
     /// Gives each lane its first route. `can_poll` says for each direction whether a worker could run beside its caller.
@@ -91,7 +57,7 @@ impl Router {
         self.transitions.iter().zip(transitions).for_each(|(cell, cost)| cell.store(cost, Relaxed));
         for (lane, tuner) in self.tuners.iter().enumerate() {
             let (mut tuner, Traits { transition, is_ocall, .. }) = (lock(tuner), self.traits(lane));
-            let route = self.entries[lane / LANES_PER_METHOD].route;
+            let route = self.methods.entries[lane / LANES_PER_METHOD].route;
             *tuner = lanes::first_tuner(route, can_poll[usize::from(is_ocall)], transition);
             self.publish(lane, &tuner);
         }
@@ -102,29 +68,15 @@ impl Router {
         self.transitions[0].load(Relaxed)
     }
 
-    #[inline]
-    pub fn ocall_count(&self) -> usize {
-        self.entries.len() - self.first_ocall
-    }
-
-    #[inline(always)]
-    fn entry(&self, direction: Direction, method: u16) -> usize {
-        match direction {
-            Direction::Ecall if matches!(method, reserved::GRAPH | reserved::CONTINUE) => self.first_ocall - 2,
-            Direction::Ecall => usize::from(method).min(self.first_ocall - 1),
-            Direction::Ocall => clamp(self.first_ocall + usize::from(method), self.entries.len() - 1),
-        }
-    }
-
     #[inline(always)]
     pub fn choose(&self, direction: Direction, method: u16, size: usize, hands_over: bool) -> Choice {
-        let lane = lanes::lane(self.entry(direction, method), size, hands_over);
+        let lane = lanes::lane(self.methods.index(direction, method), size, hands_over);
         Choice { lane, plan: self.plans[lane].load(Relaxed) }
     }
 
     /// Counts a call whose route nobody chose.
     pub fn count(&self, direction: Direction, link: &Link<'_>, method: u16, outcome: Outcome) {
-        self.tallies.resume(link, self.entry(direction, method) * LANES_PER_METHOD, None).count(outcome);
+        self.tallies.resume(link, self.methods.index(direction, method) * LANES_PER_METHOD, None).count(outcome);
     }
 
     /// Shows a sample to its lane's tuner. No caller waits for one: if it is busy, the next call is sampled instead.
@@ -135,7 +87,7 @@ impl Router {
         let before = tuner.chosen();
         tuner.observe(sample, self.traits(lane));
         if tuner.chosen() != before {
-            let _method = self.entries[lane / LANES_PER_METHOD].name;
+            let _method = self.methods.entries[lane / LANES_PER_METHOD].name;
             event!(debug, method = _method, switchless = !before, reason = %tuner.reason, "the route has changed");
         }
         self.publish(lane, &tuner);
@@ -143,11 +95,11 @@ impl Router {
 
     fn publish(&self, lane: usize, tuner: &Tuner) {
         let (entry, control) = (lane / LANES_PER_METHOD, self.channel.region.control());
-        let plan = lanes::plan(self.entries[entry].route, tuner);
+        let plan = lanes::plan(self.methods.entries[entry].route, tuner);
         if lanes::differs(self.plans[lane].load(Relaxed), plan) {
             self.plans[lane].store(plan, Relaxed);
         }
-        let ocall = entry.checked_sub(self.first_ocall);
+        let ocall = entry.checked_sub(self.methods.ocalls().start);
         if let Some(method) = ocall.filter(|&method| control.ocall_hint(method as u16) != lanes::hint(tuner)) {
             control.ocall_hints.0[method].store(lanes::hint(tuner) as u64, Relaxed);
         }
@@ -155,7 +107,7 @@ impl Router {
 
     fn traits(&self, lane: usize) -> Traits {
         let transitions = self.transitions.each_ref().map(|cost| cost.load(Relaxed));
-        lanes::traits(lane, lane / LANES_PER_METHOD >= self.first_ocall, transitions)
+        lanes::traits(lane, self.methods.ocalls().contains(&(lane / LANES_PER_METHOD)), transitions)
     }
 
     #[inline]
@@ -174,7 +126,7 @@ impl Router {
     #[cfg(feature = "tracing")]
     #[inline]
     pub fn span(&self, method: u16) -> tracing::Span {
-        let entry = || &self.entries[self.entry(Direction::Ecall, method)];
+        let entry = || &self.methods.entries[self.methods.index(Direction::Ecall, method)];
         tracing::trace_span!(target: "enclave_calls", "ecall", interface = entry().interface, method = entry().name)
     }
 }

@@ -12,12 +12,12 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
+use enclave_calls_policy::constants::{TURN, TURN_UNUSED};
+use enclave_calls_policy::workers::Pace;
+use enclave_calls_policy::Sample;
 
 use crate::lock;
 use crate::os::clock::now;
-use crate::policy::constants::{TURN, TURN_UNUSED};
-use crate::policy::workers::Pace;
-use crate::policy::Sample;
 
 thread_local!(static PACE: Cell<Pace> = const { Cell::new(Pace::NEW) });
 

@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use enclave_calls_core::boundary::layout::{MAX_THREADS, MAX_WORKERS};
+use enclave_calls_policy::placement::Affinity;
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
 use nix::unistd::Pid;
 
 use crate::channel::Channel;
 use crate::os::process;
-use crate::settings::Affinity;
 
 const NO_CORE: usize = usize::MAX;
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -69,14 +69,9 @@ impl Placement {
         }
     }
 
-    /// The cores that an explicit affinity gives thread `number` of either side, if it is a worker or all share one.
+    /// The cores that an explicit affinity gives thread `number` of either side.
     fn explicit_cores(&self, number: usize) -> Option<CpuSet> {
-        match self.affinity {
-            Affinity::Sharing => Some(set_of(&self.cores)),
-            Affinity::Grouping if number < MAX_WORKERS => Some(set_of(&self.cores[self.cores.len() / 2..])),
-            Affinity::Pairing if number < MAX_WORKERS => Some(set_of(self.cores.iter().cycle().nth(number))),
-            _ => None,
-        }
+        self.affinity.of_thread(&self.cores, Some(number).filter(|&number| number < MAX_WORKERS)).map(set_of)
     }
 
     pub fn pin_enclave_threads(&self) {
@@ -91,13 +86,8 @@ impl Placement {
     }
 
     pub fn pin_caller(&self) -> std::io::Result<()> {
-        let turn = self.pinned_callers.fetch_add(1, Relaxed) % self.cores.len().max(1);
-        let cores = match self.affinity {
-            Affinity::Floating => return Ok(()),
-            Affinity::Grouping => set_of(self.cores.iter().take((self.cores.len() / 2).max(1))),
-            Affinity::Pairing | Affinity::Sharing => set_of(self.cores.get(turn)),
-        };
-        Ok(sched_setaffinity(THIS_THREAD, &cores)?)
+        let cores = self.affinity.of_caller(&self.cores, self.pinned_callers.fetch_add(1, Relaxed));
+        Ok(cores.map_or(Ok(()), |cores| sched_setaffinity(THIS_THREAD, &set_of(cores)))?)
     }
 
     /// A failure costs only speed. A jail wrote the thread's id, so that is checked to be one of its own.
@@ -109,8 +99,8 @@ impl Placement {
     }
 }
 
-fn set_of<'a>(cores: impl IntoIterator<Item = &'a usize>) -> CpuSet {
+fn set_of(cores: &[usize]) -> CpuSet {
     let mut set = CpuSet::new();
-    cores.into_iter().for_each(|&core| set.set(core).expect("the core came from a set"));
+    cores.iter().for_each(|&core| set.set(core).expect("the core came from a set"));
     set
 }

@@ -9,10 +9,9 @@ use crossbeam_utils::CachePadded;
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::protocol::{Flag, Link};
 use enclave_calls_core::sync::delay;
-
-use crate::policy::constants::{DELAY_CALLS, DELAY_STEPS};
-use crate::policy::poll_delay::{self, DelayTuner, Delays};
-use crate::policy::Sample;
+use enclave_calls_policy::constants::{DELAY_CALLS, DELAY_STEPS};
+use enclave_calls_policy::poll_delay::{self, DelayTuner, Delays};
+use enclave_calls_policy::Sample;
 
 /// How many of the things that `repeat` does so many times take about `nanos`.
 fn count_in(nanos: u64, cost: &OnceLock<u64>, repeat: impl Fn(u32)) -> u32 {

@@ -1,16 +1,17 @@
 //! The delay before the first poll, on made-up timings.
 
-use crate::policy::poll_delay::{DelayTuner, Delays};
+use enclave_calls_policy::poll_delay::{DelayTuner, Delays};
 
 /// Each side needs the other to wait for so long, and pays for two more transfers if it does not.
 fn settle(needed: Delays) -> Delays {
     let mut tuner = DelayTuner::new(5);
+    let mut delays = tuner.delays();
     let cost = |wait: u64, needed: u64| if wait < needed { needed + 150 } else { wait };
     for _ in 0..10_000 {
-        let Delays { host, enclave } = tuner.delays();
-        tuner.observe(100 + cost(host, needed.host) + cost(enclave, needed.enclave), needed.enclave - needed.host);
+        let interval = 100 + cost(delays.host, needed.host) + cost(delays.enclave, needed.enclave);
+        delays = tuner.observe(interval, needed.enclave - needed.host).unwrap_or(delays);
     }
-    tuner.settled
+    tuner.delays()
 }
 
 #[test]

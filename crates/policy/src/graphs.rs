@@ -1,11 +1,12 @@
 //! Whether other threads should help with a graph, from how long its methods have taken.
 
-use super::constants::*;
+use crate::constants::*;
 
 /// The time of a method that has been in no graph yet.
 pub const UNKNOWN: u64 = u64::MAX;
 
 /// How many threads should help with `calls` calls, the slowest of which takes `longest`.
+#[inline]
 pub fn helpers(calls: usize, longest: u64, cores: usize) -> u8 {
     let is_short = longest < TINY_CALL || longest.saturating_mul(calls as u64) < WORTH_SHARING;
     if is_short {
@@ -16,6 +17,7 @@ pub fn helpers(calls: usize, longest: u64, cores: usize) -> u8 {
 }
 
 /// Whether graph number `serial` should be timed.
+#[inline]
 pub fn is_timed(serial: u32, longest: u64) -> bool {
     longest >= TINY_CALL || serial.is_multiple_of(TINY_GRAPHS_PER_SAMPLE)
 }

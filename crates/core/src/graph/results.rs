@@ -1,14 +1,14 @@
 //! The reply to a graph.
 
-use std::ops::Range;
+use alloc::vec::Vec;
+use core::ops::Range;
 
-use enclave_calls_core::boundary::PooledBuffer;
-use enclave_calls_core::error::{CallError, Failure};
-use enclave_calls_core::graph::{outcome, read_failure};
-use enclave_calls_core::wire;
 use serde::de::DeserializeOwned;
 
-use super::Node;
+use super::{outcome, read_failure, Node};
+use crate::boundary::PooledBuffer;
+use crate::error::{CallError, Failure};
+use crate::wire;
 
 /// The outcome of each call of a graph.
 pub struct Results {
@@ -40,7 +40,7 @@ impl Results {
         let mut next = first;
         let start_of = |_| {
             let end = entry_at(&reply, next).map_or(usize::MAX, |(_, content)| content.end);
-            std::mem::replace(&mut next, end) as u32
+            core::mem::replace(&mut next, end) as u32
         };
         let starts = (0..count).map(start_of).collect();
         if next != reply.len() {

@@ -3,8 +3,8 @@
 use enclave_calls_core::boundary::layout::{Hint, WINDOW_WORDS};
 use enclave_calls_core::interface::Route;
 
-use super::constants::*;
-use super::{Reason, Traits, Tuner};
+use crate::constants::*;
+use crate::{Reason, Traits, Tuner};
 
 /// Four sizes of request, each for callers that can enter and for callers that hand over.
 pub const LANES_PER_METHOD: usize = 8;
@@ -25,6 +25,7 @@ fn size_class(size: usize) -> usize {
     }
 }
 
+/// The lane of a request of `size` bytes, to the method with this index.
 #[inline(always)]
 pub fn lane(method: usize, size: usize, hands_over: bool) -> usize {
     method * LANES_PER_METHOD + size_class(size) * 2 + usize::from(hands_over)
@@ -72,11 +73,14 @@ pub fn hint(tuner: &Tuner) -> Hint {
 /// The route of one call.
 #[derive(Clone, Copy)]
 pub struct Choice {
+    /// Its lane.
     pub lane: usize,
+    /// That lane's [`plan`] at the time.
     pub plan: u16,
 }
 
 impl Choice {
+    /// Whether it is meant for a worker.
     #[inline(always)]
     pub fn is_switchless(self) -> bool {
         self.plan & SWITCHLESS != 0
@@ -89,6 +93,7 @@ impl Choice {
     }
 
     /// Whether the call has to run on its caller's thread.
+    #[inline]
     pub fn is_tied(self) -> bool {
         self.plan & TIED != 0
     }
@@ -100,11 +105,13 @@ impl Choice {
     }
 
     /// Whether the request, or a reply of this size, is longer than the window.
+    #[inline]
     pub fn streams(self, reply: usize) -> bool {
         self.lane % LANES_PER_METHOD / 2 == STREAMED || size_class(reply) == STREAMED
     }
 
     /// Whether the call is worth waking a worker for, and waiting.
+    #[inline]
     pub fn insists(self) -> bool {
         self.plan & (FIXED | MANY_OCALLS) != 0 || self.streams(0)
     }

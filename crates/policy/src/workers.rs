@@ -1,8 +1,9 @@
 //! When workers wake, how many, how long callers poll for them, and which callers take turns.
 
-use super::constants::*;
-use super::Sample;
+use crate::constants::*;
+use crate::Sample;
 
+/// How many workers each side has unless the user says.
 pub fn default_count(cores: usize) -> usize {
     (cores / 2).clamp(1, MOST_DEFAULT_WORKERS)
 }
@@ -46,8 +47,11 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// Of a thread that has made no call.
     pub const NEW: Self = Self { last_end: 0, in_fallbacks: 0, evidence: 0 };
 
+    /// The pace after one more sample.
+    #[must_use]
     pub fn after(self, sample: &Sample) -> Self {
         let in_calls = (sample.calls - 1) * (sample.end - sample.start) + self.in_fallbacks;
         let between = sample.start.saturating_sub(self.last_end).saturating_sub(in_calls) / sample.calls;

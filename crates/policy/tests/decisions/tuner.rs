@@ -1,7 +1,7 @@
 //! The tuner's decisions, on made-up samples.
 
-use crate::policy::constants::{MICRO, MILLI};
-use crate::policy::{Reason, Sample, Traits, Tuner};
+use enclave_calls_policy::constants::{MICRO, MILLI};
+use enclave_calls_policy::{Reason, Sample, Traits, Tuner};
 
 pub const JAIL: Traits = Traits { transition: 10 * MICRO, hands_over: true, longest_gap: 50 * MICRO, is_ocall: false };
 

@@ -1,18 +1,39 @@
-//! A snapshot of what an enclave is doing.
+//! A snapshot of what an enclave is doing, and of why.
 
-use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
 
-use enclave_calls_core::boundary::layout::{Direction, ThreadActivity};
 use enclave_calls_core::interface::Route;
 use serde::{Deserialize, Serialize};
 
-use crate::channel::Channel;
-use crate::lock;
-use crate::policy::lanes::LANES_PER_METHOD;
-use crate::policy::Reason;
-use crate::routing::{Outcome, Router};
+use crate::methods::Entry;
+use crate::{Reason, Tuner};
+
+/// The route that a call really took.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// A polling thread served it.
+    Switchless,
+    /// It went by a transition, as it was meant to.
+    Ordinary,
+    /// It was meant for a worker, but went by a transition.
+    FellBack,
+}
+
+impl Outcome {
+    /// From what happened, and what was meant to.
+    #[inline(always)]
+    pub fn of(switchless: bool, wanted_worker: bool) -> Self {
+        match (switchless, wanted_worker) {
+            (true, _) => Self::Switchless,
+            (false, true) => Self::FellBack,
+            (false, false) => Self::Ordinary,
+        }
+    }
+}
 
 /// An enclave's statistics. They serialise with serde and print as a table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,55 +97,27 @@ pub struct PoolStats {
     pub tasks_preexecuted: u64,
 }
 
-impl PoolStats {
-    fn of(channel: &Channel, direction: Direction) -> Self {
-        let threads =
-            channel.region.queue(direction).head.threads.0.iter().filter(|thread| thread.id.load(Relaxed) != 0);
-        let [busy, spinning, asleep] = [ThreadActivity::Busy, ThreadActivity::Spinning, ThreadActivity::Asleep]
-            .map(|activity| threads.clone().filter(|thread| thread.get() == activity).count());
-        Self { busy, spinning, asleep, tasks_preexecuted: 0 }
-    }
-}
-
 impl MethodStats {
-    /// A method's figures are those of its busiest lane.
-    fn of(router: &Router, index: usize) -> Self {
-        let first = index * LANES_PER_METHOD;
-        let lanes: [_; LANES_PER_METHOD] = std::array::from_fn(|lane| router.tallies.totals(first + lane));
-        let total = |outcome: Outcome| lanes.iter().map(|lane| lane[outcome as usize]).sum::<u64>();
-        let busiest = (0..LANES_PER_METHOD).max_by_key(|&lane| lanes[lane].iter().sum::<u64>()).unwrap_or(0);
-        let (entry, tuner) = (&router.entries[index], lock(&router.tuners[first + busiest]));
+    /// From the tuner of the method's busiest lane, and its count of each [`Outcome`].
+    #[doc(hidden)]
+    pub fn new(method: &Entry, tuner: &Tuner, [switchless, ordinary, fallbacks]: [u64; 3]) -> Self {
         let chosen = if tuner.chosen() && tuner.reason != Reason::Sparse { Route::Switchless } else { Route::Ordinary };
         Self {
-            interface: entry.interface.into(),
-            method: entry.name.into(),
-            switchless: total(Outcome::Switchless),
-            ordinary: total(Outcome::Ordinary) + total(Outcome::FellBack),
-            fallbacks: total(Outcome::FellBack),
+            interface: method.interface.into(),
+            method: method.name.into(),
+            switchless,
+            ordinary: ordinary + fallbacks,
+            fallbacks,
             duration: Duration::from_nanos(tuner.duration as u64),
             calls_per_second: tuner.rate,
             efficiency: tuner.efficiency,
-            route: if entry.route == Route::Auto { chosen } else { entry.route },
+            route: if method.route == Route::Auto { chosen } else { method.route },
             reason: tuner.reason,
         }
     }
 }
 
 impl Stats {
-    pub(crate) fn of(channel: &Channel, router: &Router) -> Self {
-        let tasks_preexecuted = channel.region.control().tasks_preexecuted.load(Relaxed);
-        Self {
-            backend: channel.backend.into(),
-            transition: Duration::from_nanos(router.transition()),
-            in_flight: channel.line.leases.in_use(),
-            waiting: channel.line.waiting(),
-            ecalls: (0..router.first_ocall - 1).map(|index| MethodStats::of(router, index)).collect(),
-            ocalls: (router.first_ocall..router.entries.len()).map(|index| MethodStats::of(router, index)).collect(),
-            enclave_pool: PoolStats { tasks_preexecuted, ..PoolStats::of(channel, Direction::Ecall) },
-            host_pool: PoolStats::of(channel, Direction::Ocall),
-        }
-    }
-
     /// The ECALL or OCALL method of that name.
     pub fn method(&self, name: &str) -> Option<&MethodStats> {
         self.ecalls.iter().chain(&self.ocalls).find(|stats| stats.method == name)

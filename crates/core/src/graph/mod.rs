@@ -4,6 +4,14 @@
 //! its flags in two bytes, a byte that counts its pieces, and the pieces, which joined are its arguments.
 //! A reply has an entry for each node.
 
+mod building;
+mod inputs;
+mod results;
+
+pub use building::{Builder, Draft, Node, OkOf};
+pub use inputs::{Input, InputRef};
+pub use results::Results;
+
 use crate::error::{CallError, Failure};
 use crate::wire;
 

@@ -1,20 +1,8 @@
-//! Routing decisions, as functions of what was measured. Nothing here reads a clock, takes a lock or makes a system
-//! call. `docs/routing.md` explains the rules.
+//! Why a method takes its route.
 
-pub mod constants;
-pub mod graphs;
-pub mod lanes;
-pub mod poll_delay;
-#[cfg(test)]
-#[path = "../../tests/policy/mod.rs"]
-mod tests;
-mod tuner;
-pub mod workers;
-
-use std::fmt;
+use core::fmt;
 
 use serde::{Deserialize, Serialize};
-pub use tuner::{Sample, Traits, Tuner};
 
 /// Why a method takes its route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

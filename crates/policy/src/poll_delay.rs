@@ -4,19 +4,21 @@
 //! methods and on how far apart the cores are, which on a virtual machine changes. So another value is
 //! tried every so often, and kept if back-to-back small calls come faster.
 
-use super::constants::*;
-use super::Sample;
+use crate::constants::*;
+use crate::Sample;
 
 /// Nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Delays {
+    /// The host's.
     pub host: u64,
-    /// It has the host's time between two calls to wait out as well.
+    /// The enclave's. It has the host's time between two calls to wait out as well.
     pub enclave: u64,
 }
 
+/// Tunes the delays of one class of calls.
 pub struct DelayTuner {
-    pub(super) settled: Delays,
+    settled: Delays,
     current: Delays,
     /// Nanoseconds.
     step: u64,
@@ -27,13 +29,15 @@ pub struct DelayTuner {
 }
 
 impl DelayTuner {
+    /// Tries delays that differ by `step`.
     pub fn new(step: u64) -> Self {
         let delays = Delays { host: DELAY_LADDER[0] * step, enclave: DELAY_LADDER[0] * step };
         Self { settled: delays, current: delays, step, samples: Default::default(), count: 0, settled_interval: 0 }
     }
 
+    /// The best delays so far.
     pub fn delays(&self) -> Delays {
-        self.current
+        self.settled
     }
 
     /// Takes the nanoseconds from one call to the next, and those that the host had the turn. Returns the delays
@@ -51,7 +55,7 @@ impl DelayTuner {
         }
         let next =
             if windows % DELAY_CYCLE == 1 { self.candidate(windows / DELAY_CYCLE, hosts_part) } else { self.settled };
-        (std::mem::replace(&mut self.current, next) != next).then_some(next)
+        (core::mem::replace(&mut self.current, next) != next).then_some(next)
     }
 
     fn candidate(&self, tries: u32, hosts_part: u64) -> Delays {

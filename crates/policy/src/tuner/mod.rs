@@ -3,13 +3,18 @@
 //! Kim's switchless efficiency says where a worker could pay. Where it could, the other route gets a short trial
 //! now and then, and the measurement decides.
 
-use super::constants::*;
-use super::Reason;
+mod reason;
+
+pub use reason::Reason;
+
+use crate::constants::*;
 
 /// One timed call. Times are in nanoseconds.
 #[derive(Clone, Copy)]
 pub struct Sample {
+    /// When the call began.
     pub start: u64,
+    /// When it ended.
     pub end: u64,
     /// The calls that it stands for.
     pub calls: u64,
@@ -72,12 +77,15 @@ enum Stage {
     Trial,
 }
 
+/// The state of one lane's decision.
 pub struct Tuner {
     /// The route for now, which during a trial is not the chosen one.
     pub switchless: bool,
+    /// Why it has its chosen route.
     pub reason: Reason,
     /// The method's own time, without transitions.
     pub duration: f64,
+    /// Kim's switchless efficiency.
     pub efficiency: f64,
     /// Calls a second.
     pub rate: f64,
@@ -100,6 +108,7 @@ pub struct Tuner {
 }
 
 impl Tuner {
+    /// Starts on a route. With [`Reason::Explicit`] or [`Reason::NoWorker`], it keeps that.
     pub fn new(switchless: bool, reason: Reason) -> Self {
         Self {
             switchless,
@@ -132,6 +141,7 @@ impl Tuner {
         SAMPLE_SPACING.checked_div(self.latency as u64).unwrap_or(1).clamp(1, 255) as u8
     }
 
+    /// Learns from one timed call.
     pub fn observe(&mut self, sample: &Sample, traits: Traits) {
         let latency = sample.end.saturating_sub(sample.start);
         self.estimate(sample, latency as f64, traits);
@@ -140,7 +150,7 @@ impl Tuner {
         self.last_end = self.last_end.max(sample.end);
         let adapts = !matches!(self.reason, Reason::Explicit | Reason::NoWorker);
         let follows_pause = idle > PAUSE_IN_CALLS + sample.all_calls * latency;
-        let was_alone = std::mem::replace(&mut self.followed_pause, follows_pause) && follows_pause;
+        let was_alone = core::mem::replace(&mut self.followed_pause, follows_pause) && follows_pause;
         if was_alone || !sample.was_routed {
             self.rate = sample.calls as f64 * 1e9 / since_last.max(1) as f64;
             self.reason = match self.reason {
@@ -251,7 +261,7 @@ impl Tuner {
     }
 
     fn take(&mut self, switchless: bool, now: u64) {
-        if std::mem::replace(&mut self.switchless, switchless) != switchless {
+        if core::mem::replace(&mut self.switchless, switchless) != switchless {
             self.warm_at = now + WARM_UP;
             // Sample densely until the new route's latency is known.
             self.latency = self.latency.max(SAMPLE_SPACING as f64 / 10.0);
