@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use conformance_enclave::{SubjectAsyncProxy, SubjectProxy};
+use conformance_enclave::{pattern, SubjectAsyncProxy, SubjectProxy};
 use enclave_calls::{Backend, CallError, Failure};
-use tokio::runtime::Builder;
+use futures_util::FutureExt;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::rig::{assert_mentions, on_one_thread, on_runtime, on_two_threads, AsyncDesk, Desk, Place};
+use crate::rig::{assert_mentions, on_one_thread, on_runtime, on_two_threads, AsyncDesk, Desk, Place, PATIENCE};
 
 async fn await_and_now_and_then_block(backend: Backend<SubjectProxy>) {
     let ((enclave, _), mut tasks) = (Desk::launch_async(backend).await, JoinSet::new());
@@ -66,9 +68,45 @@ on! { every_backend:
             assert_eq!(enclave.descend(7).await, Ok(Ok(7)));
         });
     }
+
+    /// With a timeout, a host thread runs the first enclave's handler.
+    fn so_is_one_that_blocks_on_another_enclave_whose_handler_needs_it(place: &Place) {
+        on_one_thread(place, |backend| async {
+            let (inner, (outer, desk)) = (with_sleeping_handler(backend.clone()).await, Desk::launch_async(backend).await);
+            desk.on_call_back(move |_, levels| inner.to_blocking().descend(levels)?);
+            let error = outer.to_blocking().with_timeout(PATIENCE).descend(7).unwrap().unwrap_err();
+            assert_eq!(error.failure(), Some(&Failure::WouldDeadlock));
+            assert_eq!(outer.descend(7).await, Ok(Ok(7)));
+        });
+    }
+
+    fn a_blocking_shutdown_in_a_task_lets_running_handlers_finish(place: &Place) {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1);
+        on_runtime(builder, place, |backend| async {
+            let (shut_down, mut shutdowns) = mpsc::unbounded_channel();
+            let shut_down_meanwhile = move |enclave: SubjectAsyncProxy, levels| {
+                shut_down.send(tokio::spawn(async move { enclave.to_blocking().shutdown(PATIENCE) })).unwrap();
+                tokio::time::sleep(Duration::from_millis(20)).map(move |()| Ok(levels))
+            };
+            let enclave = AsyncDesk::launch(backend, shut_down_meanwhile).await;
+            assert_eq!(enclave.descend(7).await, Ok(Ok(7)));
+            assert!(shutdowns.recv().await.unwrap().await.unwrap());
+        });
+    }
 }
 
 on! { native_backends:
+    fn a_long_reply_needs_no_thread_of_the_blocking_pool(place: &Place) {
+        let mut builder = Builder::new_multi_thread();
+        builder.max_blocking_threads(1);
+        on_runtime(builder, place, |backend| async {
+            let enclave = Desk::launch_async(backend).await.0;
+            let in_the_pool = move || Handle::current().block_on(enclave.echo(&pattern(1 << 20)));
+            assert!(tokio::task::spawn_blocking(in_the_pool).await.unwrap() == Ok(pattern(1 << 20)));
+        });
+    }
+
     fn more_blocked_tasks_than_a_runtime_has_threads_for_get_results_or_busy(place: &Place) {
         for (pool, tasks) in [(512, 1000), (2, 6)] {
             let mut builder = Builder::new_multi_thread();

@@ -171,6 +171,27 @@ on! { every_backend:
     }
 }
 
+on! { native_backends:
+    fn more_large_batches_than_threads_all_pause(case: &Case) {
+        let client = case.launch_with(|backend| backend.threads(1));
+        let large = |first: u32| {
+            client.spawn(move |client| {
+                let mut batch = client.graph();
+                let start = batch.hold(first, 12usize << 20);
+                batch.hold(1000, 0usize);
+                client.run(&mut batch).unwrap().get(start).unwrap().unwrap().len()
+            })
+        };
+        let batches = [0, 1, 2].map(large);
+        eventually("all batches are posted", || client.stats().in_flight == 3);
+        // Had one kept its thread, it would wait at the last gate, and no other would start.
+        (0..3).for_each(|gate| client.desk.open(gate));
+        eventually("all have started", || (0..3).all(|gate| client.desk.arrivals().contains(&gate)));
+        client.desk.open(1000);
+        assert_eq!(batches.map(|batch| batch.join().unwrap()), [12 << 20; 3]);
+    }
+}
+
 on! { isolating_backends:
     /// The chain would take hours.
     fn no_task_starts_after_another_thread_has_overflowed_its_stack(place: &Place) {

@@ -35,6 +35,14 @@ impl AtomicU64 {
     pub fn store(&self, value: u64, order: core::sync::atomic::Ordering) {
         self.0.swap(value, order);
     }
+
+    /// loom gives `SeqCst` its meaning on fences alone. On x86, every swap is one.
+    #[track_caller]
+    pub fn swap(&self, value: u64, order: core::sync::atomic::Ordering) -> u64 {
+        let old = self.0.swap(value, order);
+        (order == core::sync::atomic::Ordering::SeqCst).then(|| fence(order));
+        old
+    }
 }
 
 #[cfg(loom)]

@@ -1,8 +1,7 @@
 //! Waits for an ECALL on the calling thread.
 
-use std::sync::Arc;
+use std::sync::{mpsc, Arc};
 use std::task::Wake;
-use std::thread::{self, Thread};
 use std::time::Duration;
 
 use enclave_calls_core::boundary::{Inbox, Waiter};
@@ -136,19 +135,20 @@ impl<'a> Waiting<'a> {
 
     #[cold]
     fn wait_in_line(&mut self) -> Fallible<Lease> {
-        struct Unpark(Thread);
-        impl Wake for Unpark {
+        // Not `Thread::unpark`, whose token any other wait on this thread may use up.
+        struct Signal(mpsc::Sender<()>);
+        impl Wake for Signal {
             fn wake(self: Arc<Self>) {
-                self.0.unpark();
+                let _ = self.0.send(());
             }
         }
-        let channel = &self.connection.channel;
+        let (channel, (signal, woken)) = (&self.connection.channel, mpsc::channel());
         self.terms.check_joining()?;
-        let (ticket, mut waited) = (channel.join_line(Arc::new(Unpark(thread::current())).into()), Ok(()));
+        let (ticket, mut waited) = (channel.join_line(Arc::new(Signal(signal)).into()), Ok(()));
         while waited.is_ok() && !channel.line.is_granted(ticket) {
             let limit = self.terms.check_in_line(self.connection).and_then(|()| self.terms.time_left());
-            waited = limit
-                .and_then(|limit| self.sleep(limit, |limit| limit.map_or_else(thread::park, thread::park_timeout)));
+            let sleep = |limit: Option<_>| _ = woken.recv_timeout(limit.unwrap_or(Duration::MAX));
+            waited = limit.and_then(|limit| self.sleep(limit, sleep));
         }
         // A slot that came at the last moment is as good as one that came in time.
         channel.leave_line(ticket).ok_or_else(|| waited.expect_err("a granted slot stays so"))
@@ -159,13 +159,13 @@ impl<'a> Waiting<'a> {
     fn sleep(&mut self, limit: Option<Duration>, sleep: impl FnOnce(Option<Duration>)) -> Fallible {
         #[cfg(feature = "tokio")]
         if crate::runtime::of_worker().is_some() {
-            const BRIEF: Duration = Duration::from_micros(500);
-            let start = std::time::Instant::now();
+            let needs_tasks = !self.connection.has_blocking_handler();
+            let (brief, start) = (Duration::from_micros(if needs_tasks { 50 } else { 500 }), std::time::Instant::now());
             match self.has_slept_long {
-                true => crate::runtime::block_in_place(!self.connection.has_blocking_handler(), || sleep(limit))?,
-                false => sleep(Some(limit.map_or(BRIEF, |limit| limit.min(BRIEF)))),
+                true => crate::runtime::block_in_place(needs_tasks, || sleep(limit))?,
+                false => sleep(Some(limit.map_or(brief, |limit| limit.min(brief)))),
             }
-            self.has_slept_long = start.elapsed() >= BRIEF;
+            self.has_slept_long = start.elapsed() >= brief;
             return Ok(());
         }
         sleep(limit);

@@ -62,6 +62,12 @@ impl Occupancy {
         self.0.queued.load(Relaxed)
     }
 
+    /// Whether a handler of another enclave waits for this one.
+    #[cfg(feature = "tokio")]
+    pub fn is_called_by_another(&self) -> bool {
+        lock(&EDGES).iter().any(|edge| edge.to.identity() == self.identity() && edge.from != self.identity())
+    }
+
     /// Runs after each ECALL that a worker did not serve, and after some that one did.
     pub fn note_progress(&self) {
         let _ = self.0.progress.fetch_update(Relaxed, Relaxed, |count| (count & WATCHED != 0).then_some(count + 1));

@@ -13,6 +13,7 @@ use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message};
 use enclave_calls_policy::methods::Trait;
 use enclave_calls_policy::placement::Affinity;
+use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::workers::default_count;
 
 use crate::backend::{Backend, Driver, Launch, ThreadCounts};
@@ -26,7 +27,6 @@ use crate::os::threads::{named, Threads};
 use crate::proxy::{Enclave, Proxy};
 use crate::reactor::Reactor;
 use crate::routing::Router;
-use crate::settings::Settings;
 use crate::workers::Workers;
 
 /// Why an enclave did not start.
@@ -91,8 +91,8 @@ pub async fn launch_async<I: Proxy, H: Handler<I::Ocalls, How>, How>(
     handler: impl FnOnce(I::Async) -> H + Send + 'static,
 ) -> Result<I::Async, LaunchError> {
     let launch = move || launch(backend, |proxy: I| handler(proxy.to_async())).map(|proxy| proxy.to_async());
-    let launched = crate::proxy::off_thread(launch).await;
-    launched.unwrap_or_else(|| Err(LaunchError::Setup("the runtime is shutting down".into())))
+    let launched = crate::runtime::off_thread(launch).await;
+    launched.unwrap_or_else(|| Err(LaunchError::Setup("cannot start a thread".into())))
 }
 
 /// Starts an enclave that has run none of the user's code yet.

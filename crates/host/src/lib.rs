@@ -34,7 +34,6 @@ mod reactor;
 mod routing;
 #[cfg(feature = "tokio")]
 mod runtime;
-mod settings;
 #[cfg(feature = "tokio")]
 mod staging;
 #[cfg(feature = "tokio")]

@@ -32,7 +32,6 @@ pub fn run<S: Server>(server: &S, number: usize, is_confined: bool) {
     let state = queue.thread(number);
     let turn = |job: &dyn Fn()| {
         if !server.is_over() {
-            state.set(ThreadActivity::Busy);
             job();
             state.set(ThreadActivity::Asleep);
         }

@@ -1,6 +1,7 @@
-//! Keeps a blocking call on a thread of a tokio runtime from stopping the tasks that it waits for.
+//! Keeps a thread that blocks from stopping the tasks of a tokio runtime that it waits for.
 
 use std::future::Future;
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -10,12 +11,15 @@ use std::time::Duration;
 
 use enclave_calls_core::error::{Failure, Fallible};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::oneshot;
+
+use crate::os::threads::named;
 
 /// Each worker that blocks is replaced from tokio's blocking pool, which has 512 threads by default. Once it has
 /// none left, no task runs.
 const MOST_BLOCKED: usize = 384;
-/// A smaller pool is taken to have run out when it starts nothing for this long.
-const POOL_TIMEOUT: Duration = Duration::from_secs(1);
+/// A smaller pool, or a runtime's only thread, is taken to be stuck when it starts nothing for this long.
+const START_TIMEOUT: Duration = Duration::from_secs(1);
 
 static BLOCKED: AtomicUsize = AtomicUsize::new(0);
 
@@ -53,11 +57,7 @@ pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> T) -> Fallibl
         return Ok(body());
     };
     // The pool works in order, so if this job runs, the worker's replacement has started.
-    let has_replacement = || {
-        let (started, has_started) = mpsc::channel();
-        runtime.spawn_blocking(move || started.send(()));
-        has_started.recv_timeout(POOL_TIMEOUT).is_ok()
-    };
+    let has_replacement = || starts_soon(|probe| runtime.spawn_blocking(move || drop(probe)));
     struct Counted;
     impl Drop for Counted {
         fn drop(&mut self) {
@@ -67,4 +67,28 @@ pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> T) -> Fallibl
     let _counted = (BLOCKED.fetch_add(1, Relaxed), Counted);
     let outcome = tokio::task::block_in_place(|| (!needs_tasks || has_replacement()).then(body));
     outcome.ok_or_else(|| Failure::Busy.before_running())
+}
+
+/// Whether `runtime` has one thread, and that is blocked. Finding out may take a while.
+pub fn is_stuck(runtime: &Handle) -> bool {
+    runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+        && !starts_soon(|probe| runtime.spawn(async move { drop(probe) }))
+}
+
+/// `spawn` starts a job that drops its argument.
+fn starts_soon<J>(spawn: impl FnOnce(mpsc::Sender<()>) -> J) -> bool {
+    let (probe, dropped) = mpsc::channel();
+    spawn(probe);
+    dropped.recv_timeout(START_TIMEOUT) == Err(mpsc::RecvTimeoutError::Disconnected)
+}
+
+/// Runs `work` on a new thread, if one can be started, and passes on its panic. tokio's blocking pool would not do:
+/// its threads may all be waiting for the task that awaits this.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let ((report, outcome), runtime) = (oneshot::channel(), Handle::try_current());
+    let _ = named("enclave-helper").spawn(move || {
+        let _context = runtime.as_ref().map(Handle::enter);
+        report.send(catch_unwind(AssertUnwindSafe(work))).ok()
+    });
+    Some(outcome.await.ok()?.unwrap_or_else(|panic| resume_unwind(panic)))
 }

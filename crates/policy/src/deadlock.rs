@@ -30,12 +30,16 @@ pub struct Edge<T> {
 
 /// For a call that is among `edges` and has no thread, when `target` has finished no call for `stalled`.
 pub fn is_hopeless<T: Target>(edges: &[Edge<T>], target: &T, stalled: u64) -> bool {
-    // At first, each thread has to have a call of its own. Later, one call may be what all handlers wait for.
+    // At first, each thread of each enclave in the cycle has to have a call of its own. Later, one call may be what
+    // all handlers wait for, and it may have got a thread of another enclave and wait for that one's handler.
     let is_blocked = |enclave: &T, is_in_set: &dyn Fn(usize) -> bool| {
         let leads_into_set = |edge: &&Edge<T>| edge.from == enclave.identity() && is_in_set(edge.to.identity());
         let calls: usize = edges.iter().filter(leads_into_set).map(|edge| edge.calls).sum();
-        let enough = if stalled < STALL_IN_A_CYCLE { enclave.capacity() } else { 1 };
-        calls >= enough && enclave.handlers() >= enclave.capacity()
+        let is_full = || enclave.handlers() >= enclave.capacity();
+        match stalled < STALL_IN_A_CYCLE {
+            true => calls >= enclave.capacity() && is_full(),
+            false => calls > 0 && (enclave.identity() != target.identity() || is_full()),
+        }
     };
     if stalled >= LONGEST_STALL || !is_blocked(target, &|_| true) {
         return stalled >= LONGEST_STALL;

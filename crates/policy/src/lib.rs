@@ -15,6 +15,7 @@ pub mod lanes;
 pub mod methods;
 pub mod placement;
 pub mod poll_delay;
+pub mod settings;
 pub mod stats;
 mod tuner;
 pub mod workers;

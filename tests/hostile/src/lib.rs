@@ -1,5 +1,6 @@
 //! The soak run, and what this package's tests share. `docs/security.md` says what each of them shows.
 
+pub mod moves;
 pub mod soak;
 mod tap;
 

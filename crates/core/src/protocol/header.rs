@@ -33,6 +33,8 @@ pub enum Flag {
     Windowed = 2,
     /// The running method's reply is out, so the slot is no longer its own.
     Replied = 4,
+    /// While the reply was announced, a new call counted on this fallback thread, and woke no other.
+    OwesWakeUp = 8,
 }
 
 /// From the lowest bit: length (32), method (12), kind (3), flags (3), tag (3), turn (11).

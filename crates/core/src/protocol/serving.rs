@@ -76,7 +76,7 @@ pub(super) fn wake_caller(side: &impl Side, link: &Link<'_>) {
     let returning = &link.queue.head.returning;
     returning.fetch_add(1, Relaxed);
     link.wake_peer(side);
-    take_one(returning);
+    link.set(Flag::OwesWakeUp, !take_one(returning));
 }
 
 /// Takes one from the count of returning threads, if it is not zero.
@@ -92,6 +92,8 @@ fn take_one(returning: &Word) -> bool {
 
 /// A fallback thread's turn: serves waiting calls until there are none, or `serve` returns false.
 pub fn serve_waiting(side: &impl Side, queue: &Queue<'_>, thread: usize, mut serve: impl FnMut(&Link<'_>) -> bool) {
+    queue.thread(thread).set(ThreadActivity::Busy);
+    let mut owes_wake_up = false;
     loop {
         let used = queue.used_slots().len();
         let first = if used > 1 { clamp(queue.head.next_slot.load(Relaxed) as usize, used) } else { 0 };
@@ -99,14 +101,16 @@ pub fn serve_waiting(side: &impl Side, queue: &Queue<'_>, thread: usize, mut ser
         let link = claimed(queue, call, thread);
         if used > 1 {
             queue.head.next_slot.store(link.index as u64 + 1, Relaxed);
-            // The caller of an offer may not have woken anyone, so this thread may have been meant for another call.
-            if link.last().kind() == Kind::Offer && has_unclaimed(queue) {
+            // This thread may have been meant for another call: the caller of an offer may not have woken anyone, and
+            // nor has one that relied on this thread's return.
+            if (owes_wake_up || link.last().kind() == Kind::Offer) && has_unclaimed(queue) {
                 side.wake(queue.head.fallback.add());
             }
         }
         if !serve(&link) {
             return;
         }
+        owes_wake_up = link.is(Flag::OwesWakeUp);
         if queue.head.make_room.load(Relaxed) != 0 {
             // Calls may still be waiting. The event brings this thread back, behind the one that wants room.
             queue.head.fallback.add();

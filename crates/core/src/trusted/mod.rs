@@ -76,6 +76,8 @@ pub struct Platform {
     pub exit: fn(operation: u64, word: usize),
     /// Says whether another thread has crashed the enclave, where that does not stop this one.
     pub has_crashed: Option<fn() -> bool>,
+    /// As many graphs may be paused as the enclave has threads, and more while they hold fewer bytes than this.
+    pub paused_limit: usize,
 }
 
 const SHARDS: usize = 16;

@@ -20,7 +20,7 @@ const MOST_RETRIES: usize = 1 << 20;
 
 pub struct Runtime {
     region: Region,
-    platform: Platform,
+    pub(super) platform: Platform,
     message_limit: usize,
     poisoned: AtomicBool,
     program: Weak<Program>,

@@ -9,6 +9,7 @@ use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::trusted::{entry, exit};
+use enclave_calls_policy::settings::DEFAULT_THREADS;
 use nix::unistd::Pid;
 
 use super::driver::{Launch, Started, ThreadCounts};
@@ -16,7 +17,6 @@ use super::permits::Permits;
 use crate::os::futex;
 use crate::os::threads::{self, named, Threads};
 use crate::pool::{self, Server};
-use crate::settings::DEFAULT_THREADS;
 
 /// The owner of the frames that [`on_exit`] looks for.
 pub const ENTERING: usize = 0;

@@ -4,12 +4,12 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::layout::MAX_THREADS;
+use enclave_calls_policy::settings::Settings;
 use nix::unistd::Pid;
 
 use super::container::Container;
 use crate::channel::Channel;
 use crate::os::threads::Threads;
-use crate::settings::Settings;
 
 /// Starts enclaves of one kind.
 pub trait Driver: Send + Sync {

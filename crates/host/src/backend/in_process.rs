@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::trusted::{Platform, ServiceFactory, Trusted};
+use enclave_calls_policy::settings::DEFAULT_THREADS;
 
 use super::container::{on_exit, Container, Transition};
 use super::driver::{Driver, Launch, Started};
-use crate::settings::DEFAULT_THREADS;
 
 thread_local! {
     /// The modelled cost of the enclave that this thread is in.
@@ -30,8 +30,8 @@ impl Driver for InProcess {
     }
 
     fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
-        let enclave = Native::new(launch.channel.another_view()?, self.0(), launch.settings.transition_cost);
-        Container::start_here(enclave, launch)
+        let (cost, memory_limit) = (launch.settings.transition_cost, launch.settings.memory_limit);
+        Container::start_here(Native::new(launch.channel.another_view()?, self.0(), memory_limit, cost), launch)
     }
 }
 
@@ -43,9 +43,10 @@ pub struct Native {
 
 impl Native {
     /// Each crossing burns `cost`.
-    pub fn new(region: Region, factory: ServiceFactory, cost: Duration) -> Self {
+    pub fn new(region: Region, factory: ServiceFactory, memory_limit: usize, cost: Duration) -> Self {
         let modelled = |operation, word| burning(COST.get(), || on_exit(operation, word));
-        let platform = Platform { exit: if cost.is_zero() { on_exit } else { modelled }, has_crashed: None };
+        let exit = if cost.is_zero() { on_exit } else { modelled };
+        let platform = Platform { exit, has_crashed: None, paused_limit: memory_limit / 4 };
         Self { trusted: Trusted::new(region, platform, factory), cost }
     }
 }

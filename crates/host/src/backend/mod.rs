@@ -17,11 +17,10 @@ pub use driver::{Driver, Launch, ThreadCounts};
 use enclave_calls_core::interface::{Route, Serves};
 use enclave_calls_core::trusted::{Ecalls, ServiceFactory};
 use enclave_calls_policy::placement::Affinity;
+use enclave_calls_policy::settings::Settings;
 use in_process::InProcess;
 use jail::{ConstructorOffset, Jail};
 use sgx::{Attached, Image, Sgx};
-
-use crate::settings::Settings;
 
 /// Where the enclave behind the proxy `I` runs, and its settings. Every setting has a default that needs no tuning.
 ///

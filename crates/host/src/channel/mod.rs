@@ -13,12 +13,12 @@ use enclave_calls_core::boundary::{Geometry, Queue, Region, Waiter, WakeReason};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::protocol::Lease;
 use enclave_calls_core::sync::{AtomicU64, Mutex};
+use enclave_calls_policy::settings::Settings;
 pub use line::{Line, Ticket};
 use windows::Windows;
 
 use crate::os::memory::Mapping;
 use crate::os::{futex, process};
-use crate::settings::Settings;
 
 /// Which calls may start. It only moves on.
 #[derive(Clone, Copy)]
@@ -66,10 +66,7 @@ impl Channel {
     ) -> Result<(Arc<Self>, OwnedFd), String> {
         let no_memory = |error| format!("cannot map {} bytes of shared memory: {error}", geometry.size());
         let (mapping, memory) = Mapping::create(geometry).map_err(no_memory)?;
-        #[cfg(not(loom))]
         let region = mapping.region().map_err(no_memory)?;
-        #[cfg(loom)]
-        let region = Region::modelled(settings.slots);
         let words = &region.control().settings;
         words.version.store(VERSION, Relaxed);
         words.message_limit.store(settings.message_limit as u64, Relaxed);

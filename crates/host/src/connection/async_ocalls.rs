@@ -63,6 +63,10 @@ impl Spawner {
         let refusal = match protocol::receive(&**connection, link, &mut inbox)? {
             Ok(()) if usize::from(method) >= connection.router.methods.ocalls().len() => Some(no_such_method()),
             Ok(()) if connection.occupancy.queued() >= most => Some(Failure::Busy.before_running()),
+            // The runtime's only thread may be in the very call whose handler has called this enclave.
+            Ok(()) if connection.occupancy.is_called_by_another() && crate::runtime::is_stuck(&self.runtime) => {
+                Some(Failure::WouldDeadlock.before_running())
+            }
             received => received.err(),
         };
         link.set(Flag::Eager, false);

@@ -6,6 +6,7 @@
 pub mod clock;
 #[cfg_attr(all(loom, test), path = "../../../../tests/host_models/futex.rs")]
 pub mod futex;
+#[cfg_attr(all(loom, test), path = "../../../../tests/host_models/memory.rs")]
 pub mod memory;
 pub mod process;
 pub mod threads;

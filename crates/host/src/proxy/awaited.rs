@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use super::{Enclave, Proxy};
 use crate::call::Messages;
 use crate::future::{self, Begun};
+use crate::runtime::off_thread;
 use crate::staging::SLICE;
 
 /// A running enclave, as its async proxy has it. That proxy dereferences to this.
@@ -20,14 +21,6 @@ use crate::staging::SLICE;
 /// Its futures are `Send`. Dropping one withdraws its call if that has not started; otherwise the call runs on,
 /// and its result is dropped.
 pub struct AsyncEnclave<I>(pub(super) Enclave<I>);
-
-/// Runs `work` on the runtime's blocking pool, and passes on its panic.
-pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        finished => finished.ok(),
-    }
-}
 
 impl<I: Proxy> AsyncEnclave<I> {
     /// As [`Enclave::with_timeout`]. The runtime needs its timer enabled.
@@ -100,7 +93,7 @@ impl<I: Proxy> AsyncEnclave<I> {
         self.0.call_async(method, request, inbox)
     }
 
-    /// Decodes a result and fills the caller's buffers. A long reply is decoded on the blocking pool.
+    /// Decodes a result and fills the caller's buffers. A long reply is decoded on another thread.
     #[doc(hidden)]
     #[inline]
     pub async fn read_reply<R: DeserializeOwned + Send + 'static, const N: usize>(

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 #[cfg(feature = "tokio")]
-pub use awaited::{off_thread, AsyncEnclave};
+pub use awaited::AsyncEnclave;
 use enclave_calls_core::boundary::Inbox;
 use enclave_calls_core::error::{Ending, Fallible};
 use enclave_calls_core::interface::no_such_method;
@@ -119,7 +119,10 @@ impl<I> Enclave<I> {
     ///
     /// Only a jail can stop a method that never returns. Elsewhere, the thread that runs one stays in it.
     pub fn shutdown(&self, timeout: Duration) -> bool {
-        self.instance().map_or(true, |instance| instance.shut_down(timeout))
+        let shut_down = || self.instance().map_or(true, |instance| instance.shut_down(timeout));
+        #[cfg(feature = "tokio")]
+        let shut_down = || crate::runtime::block_in_place(false, shut_down) == Ok(true);
+        shut_down()
     }
 
     #[doc(hidden)]

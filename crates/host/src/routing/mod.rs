@@ -12,6 +12,7 @@ use enclave_calls_core::interface::Route;
 use enclave_calls_core::protocol::Link;
 use enclave_calls_policy::lanes::{self, Choice, LANES_PER_METHOD};
 use enclave_calls_policy::methods::{Methods, Trait};
+use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::stats::Outcome;
 use enclave_calls_policy::{graphs, Sample, Traits, Tuner};
 pub use meter::Meter;
@@ -20,7 +21,6 @@ pub use snapshot::snapshot;
 
 use crate::channel::Channel;
 use crate::lock;
-use crate::settings::Settings;
 
 pub struct Router {
     channel: Arc<Channel>,

@@ -15,6 +15,7 @@ use enclave_calls_core::boundary::layout::{Direction, MAX_WORKERS};
 use enclave_calls_core::boundary::WakeReason;
 use enclave_calls_core::protocol::{Flag, Link, Role, Watch};
 use enclave_calls_policy::constants::{REBALANCE_EVERY, REPLY_POLLING, WORKER_POLLING};
+use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::{workers as policy, Sample};
 use nix::unistd::Pid;
 use placement::Placement;
@@ -23,7 +24,6 @@ use polling::{polls, PollDelays};
 use crate::channel::Channel;
 use crate::os::clock::now;
 use crate::os::futex;
-use crate::settings::Settings;
 
 pub struct Workers {
     channel: Arc<Channel>,

@@ -45,8 +45,11 @@ pub fn exit(_operation: u64, _word: usize) {
 /// The way into a new enclave in this process. A panic in it unwinds to the test.
 pub fn in_process(arena: &Arc<Arena>) -> Box<dyn Fn(u64)> {
     let region = arena.region(View::Honest).expect("the arena is a region");
-    let trusted =
-        Trusted::new(region, Platform { exit, has_crashed: None }, ServiceFactory::new::<TargetProxy, _>(Honest));
+    let trusted = Trusted::new(
+        region,
+        Platform { exit, has_crashed: None, paused_limit: 8 << 20 },
+        ServiceFactory::new::<TargetProxy, _>(Honest),
+    );
     Box::new(move |operation| trusted.enter(operation))
 }
 

@@ -16,8 +16,6 @@ use crate::boundary::layout::MAX_THREADS;
 use crate::protocol::Side;
 use crate::sync::Mutex;
 
-/// As many graphs may be paused as the enclave has threads, and more while they hold less than this in all.
-const PAUSED_BYTES: usize = 8 << 20;
 /// What a paused graph is charged at least, for the buffers that it has grown.
 const LEAST_CHARGE: usize = 16 << 10;
 
@@ -81,7 +79,7 @@ impl Graphs {
     pub(super) fn has_room(&self, runtime: &Runtime) -> bool {
         let threads = runtime.region().control().settings.threads.load(Relaxed) as usize;
         let lists = self.lists.lock();
-        lists.paused.len() < threads.min(MAX_THREADS) || lists.paused_bytes < PAUSED_BYTES
+        lists.paused.len() < threads.min(MAX_THREADS) || lists.paused_bytes < runtime.platform.paused_limit
     }
 
     /// Keeps `graph`, which holds `size` bytes, and returns its name.

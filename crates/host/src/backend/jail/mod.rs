@@ -13,6 +13,7 @@ use std::sync::mpsc;
 pub use constructor::ConstructorOffset;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
+use enclave_calls_policy::settings::DEFAULT_THREADS;
 use nix::errno::Errno;
 use nix::sys::wait::{waitid, Id, WaitPidFlag};
 use nix::unistd::Pid;
@@ -21,7 +22,6 @@ use super::driver::{Driver, Launch, Started, ThreadCounts};
 use super::sgx::{self, Image, Sgx};
 use crate::channel::Channel;
 use crate::os::threads::named;
-use crate::settings::DEFAULT_THREADS;
 
 /// The jail's `argv[0]`, which is what tells the executable to become one.
 const MARKER: &str = "enclave-calls-jail";

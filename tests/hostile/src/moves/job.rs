@@ -24,15 +24,18 @@ pub struct Job {
 }
 
 impl Shape {
-    pub fn pick(random: &mut Rng) -> Self {
-        let most = 1 << random.u32(..=20);
+    /// So many in a hundred are small.
+    pub fn pick(random: &mut Rng, small: u8) -> Self {
+        if random.u8(..100) < small {
+            return Self::Small;
+        }
+        let (most_bytes, most_chains) = (1 << random.u32(..=20), 1 << random.u32(..=9).min(random.u32(..=9)));
         match random.u8(..100) {
-            0..=59 => Self::Small,
-            60..=71 => Self::Echo(random.usize(..=most)),
-            72..=79 => Self::Relay(random.usize(..=most)),
-            80..=85 => Self::Nest(random.u8(1..=6)),
-            86..=91 => Self::Tasks(random.u8(1..=12)),
-            _ => Self::Batch(4 * random.u64(1..=512)),
+            0..=29 => Self::Echo(random.usize(..=most_bytes)),
+            30..=49 => Self::Relay(random.usize(..=most_bytes)),
+            50..=69 => Self::Nest(random.u8(1..=6)),
+            70..=84 => Self::Tasks(random.u8(1..=12)),
+            _ => Self::Batch(4 * random.u64(1..=most_chains)),
         }
     }
 
@@ -59,6 +62,14 @@ fn answers(id: u64, count: u64) -> u64 {
     (id..id + count).fold(0, |all, id| all ^ answer(id))
 }
 
+/// A call inside a job has failed, so some of the job has run.
+fn of_inner_call(error: CallError) -> CallError {
+    match error {
+        CallError::Failed { reason, .. } => CallError::Failed { reason, may_have_run: true },
+        ended => ended,
+    }
+}
+
 /// Makes the calls through a proxy of either kind, and says whether the results are right.
 macro_rules! perform {
     ($job:ident, $proxy:ident, $run:ident $(, $wait:tt)?) => {{
@@ -68,7 +79,7 @@ macro_rules! perform {
             Shape::Small => $proxy.small(id, 0)$(.$wait)?? == all(),
             Shape::Echo(len) => $proxy.echo(id, &payload(id, len))$(.$wait)?? == (all(), payload(id, len)),
             Shape::Relay(len) => $proxy.relay(id, &payload(id, len))$(.$wait)?? == Ok((all(), payload(id, len))),
-            Shape::Nest(depth) => $proxy.nest(id, depth)$(.$wait)?? == Ok(all()),
+            Shape::Nest(depth) => $proxy.nest(id, depth)$(.$wait)??.map_err(of_inner_call)? == all(),
             Shape::Tasks(count) => $proxy.in_tasks(id, count)$(.$wait)?? == Ok(all()),
             Shape::Batch(count) => {
                 let mut graph = $proxy.graph();

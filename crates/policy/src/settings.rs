@@ -1,11 +1,17 @@
-//! What the user can set at a launch. `Backend` documents each setting.
+//! What the user can set at a launch, with the defaults and ranges. The host's `Backend` documents each setting.
 
-use std::ops::RangeInclusive;
-use std::time::Duration;
+#![allow(missing_docs)]
+
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+use core::time::Duration;
 
 use enclave_calls_core::boundary::layout::{MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS};
 use enclave_calls_core::interface::Route;
-use enclave_calls_policy::placement::Affinity;
+
+use crate::placement::Affinity;
 
 /// For an enclave that does not bring its own number of threads.
 pub const DEFAULT_THREADS: usize = 16;

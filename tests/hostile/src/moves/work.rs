@@ -1,25 +1,37 @@
-//! The two halves under load. Each keeps a ledger, and panics when a call runs for the second time.
+//! The enclave under load, and the ledger with which each side sees a call run for the second time.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use enclave_calls::{CallError, TaskError};
 
 /// A bit for each call's number.
-pub struct Ledger(Vec<AtomicU64>);
+pub struct Ledger {
+    unused: Vec<AtomicU64>,
+    has_repeat: AtomicBool,
+}
 
 impl Ledger {
+    /// For the numbers below `calls`.
     pub fn new(calls: u64) -> Self {
         // The ones make every page resident now, so that the ledger does not look like a leak.
-        let words: Vec<_> = (0..calls.div_ceil(64)).map(|_| AtomicU64::new(u64::MAX)).collect();
-        Self(words)
+        let unused = (0..calls.div_ceil(64)).map(|_| AtomicU64::new(u64::MAX)).collect();
+        Self { unused, has_repeat: AtomicBool::new(false) }
+    }
+
+    /// Whether a call has run twice. A handler's panic goes unseen if nobody waits for its call.
+    pub fn has_repeat(&self) -> bool {
+        self.has_repeat.load(Relaxed)
     }
 
     /// Notes that call `id` has run, and returns its answer.
-    fn enter(&self, id: u64) -> u64 {
+    pub(super) fn enter(&self, id: u64) -> u64 {
         let bit = 1 << (id % 64);
-        assert!(self.0[(id / 64) as usize].fetch_and(!bit, Relaxed) & bit != 0, "call {id} ran twice");
+        if self.unused[(id / 64) as usize].fetch_and(!bit, Relaxed) & bit == 0 {
+            self.has_repeat.store(true, Relaxed);
+            panic!("call {id} ran twice");
+        }
         answer(id)
     }
 }
@@ -99,19 +111,5 @@ impl Work for Worker {
         };
         let parts = (id + 1..=id + u64::from(count)).map(part).collect::<Result<Vec<_>, _>>()?;
         tasks.after(parts, move |parts| parts.into_iter().fold(own, |all, part| all ^ part))?.get().copied()
-    }
-}
-
-/// The host's half. Its ledger outlives the jails.
-pub struct Clerk(pub WorkProxy, pub Arc<Ledger>);
-
-impl Office for Clerk {
-    fn stamp(&self, id: u64, bytes: &[u8]) -> (u64, Vec<u8>) {
-        (self.1.enter(id), bytes.to_vec())
-    }
-
-    fn descend(&self, id: u64, depth: u8) -> Result<u64, CallError> {
-        self.1.enter(id);
-        self.0.nest(id, depth)?
     }
 }
