@@ -10,15 +10,33 @@ use crate::{cargo, root, run};
 
 /// Workspaces of their own, which ordinary builds leave out.
 const OUTLIERS: [&str; 2] = ["fuzz", "benches/peers"];
+/// The test targets with loom's models.
+const MODELS: [&str; 2] = ["--package enclave-calls-core --test loom", "--package enclave-calls-host --tests"];
 
 pub fn test() -> Result<()> {
     run(&mut cargo("test --workspace --no-fail-fast"))?;
-    run(&mut under_loom("test"))
+    MODELS.into_iter().try_for_each(|models| run(&mut under_loom("test", models)))?;
+    test_under_miri()
+}
+
+fn test_under_miri() -> Result<()> {
+    let miri = || {
+        let mut command = Command::new("rustup");
+        command.args(["run", "nightly", "cargo", "miri"]).current_dir(root()).env("RUSTUP_AUTO_INSTALL", "0");
+        command
+    };
+    if !miri().arg("--version").output().is_ok_and(|output| output.status.success()) {
+        eprintln!("SKIPPED the tests under Miri: run `rustup component add --toolchain nightly miri rust-src`");
+        return Ok(());
+    }
+    // Shared memory comes from the other side as an integer.
+    let arguments = "test --package enclave-calls-core --lib --target-dir target/miri".split(' ');
+    run(miri().args(arguments).env("MIRIFLAGS", "-Zmiri-permissive-provenance"))
 }
 
 /// The flag changes every crate, so it gets a target folder of its own.
-fn under_loom(action: &str) -> Command {
-    let mut command = cargo(&format!("{action} --package enclave-calls-core --test loom"));
+fn under_loom(action: &str, models: &str) -> Command {
+    let mut command = cargo(&format!("{action} {models}"));
     command.arg("--target-dir").arg(root().join("target/loom")).env("RUSTFLAGS", "--cfg loom");
     command
 }
@@ -31,7 +49,7 @@ pub fn lint() -> Result<()> {
     // Alone, so that no other crate turns on `std` or `tokio` for them.
     run(cargo("clippy --package enclave-calls").args(STRICT))?;
     run(cargo("clippy --package enclave-calls --no-default-features --features sgx-image").args(STRICT))?;
-    run(under_loom("clippy").args(STRICT))?;
+    MODELS.into_iter().try_for_each(|models| run(under_loom("clippy", models).args(STRICT)))?;
     run(cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     for folder in OUTLIERS {
         let there = |arguments: &str| {

@@ -1,7 +1,6 @@
 //! Waits for an ECALL on the calling thread.
 
-use std::sync::{mpsc, Arc};
-use std::task::Wake;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use enclave_calls_core::boundary::{Inbox, Waiter};
@@ -9,6 +8,7 @@ use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::protocol::{frame, Flag, Flow, Lease, Link, Side, Watch};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
+use waker_fn::waker_fn;
 
 use crate::call::{self, Caller, Messages, Options, PendingCall, Terms};
 use crate::connection::Connection;
@@ -47,15 +47,18 @@ fn call_on_terms(reactor: &Reactor, options: &Options, method: u16, messages: &m
     if let Some(outcome) = nested.flatten() {
         return outcome;
     }
-    #[cfg(feature = "tokio")]
-    if let (Some(crate::connection::Served::Awaited(spawner)), ..reserved::PING) = (connection.handler.get(), method) {
-        crate::runtime::check_blocking(&spawner.runtime)?;
-    }
+    let runs_handlers = match (connection.handler.get(), method) {
+        #[cfg(feature = "tokio")]
+        (Some(crate::connection::Served::Awaited(spawner)), ..reserved::PING) => {
+            crate::runtime::check_blocking(&spawner.runtime)? && connection.router.methods.tied().is_none()
+        }
+        _ => false,
+    };
     let terms = Terms::new(connection, options)?;
-    let caller = match (terms.deadline, &terms.dependency) {
-        (Some(_), _) => Caller::TimedThread,
-        (None, Some(_)) => Caller::HandlerThread,
-        (None, None) => Caller::Thread,
+    let caller = match (terms.deadline.is_some() || runs_handlers, &terms.dependency) {
+        (true, _) => Caller::FreeThread,
+        (false, Some(_)) => Caller::HandlerThread,
+        (false, None) => Caller::Thread,
     };
     let mut waiting = Waiting::new(reactor, caller, terms);
     let call = waiting.start(method, messages.request)?;
@@ -136,15 +139,9 @@ impl<'a> Waiting<'a> {
     #[cold]
     fn wait_in_line(&mut self) -> Fallible<Lease> {
         // Not `Thread::unpark`, whose token any other wait on this thread may use up.
-        struct Signal(mpsc::Sender<()>);
-        impl Wake for Signal {
-            fn wake(self: Arc<Self>) {
-                let _ = self.0.send(());
-            }
-        }
         let (channel, (signal, woken)) = (&self.connection.channel, mpsc::channel());
         self.terms.check_joining()?;
-        let (ticket, mut waited) = (channel.join_line(Arc::new(Signal(signal)).into()), Ok(()));
+        let (ticket, mut waited) = (channel.join_line(waker_fn(move || _ = signal.send(()))), Ok(()));
         while waited.is_ok() && !channel.line.is_granted(ticket) {
             let limit = self.terms.check_in_line(self.connection).and_then(|()| self.terms.time_left());
             let sleep = |limit: Option<_>| _ = woken.recv_timeout(limit.unwrap_or(Duration::MAX));

@@ -1,5 +1,5 @@
-//! Waits for an ECALL in a task. A small call is over within one poll. Any other belongs to the reactor before the
-//! future first returns `Pending`, so the future holds nothing that another call could wait for.
+//! Waits for an ECALL in a task. A small call is over within one poll. Any other belongs to the reactor once it is
+//! posted or in line, so the future holds nothing that another call could wait for.
 
 use std::future::{poll_fn, Future};
 use std::time::Instant;

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{mpsc, Arc};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use enclave_calls_core::error::{Failure, Fallible};
@@ -26,27 +26,24 @@ static BLOCKED: AtomicUsize = AtomicUsize::new(0);
 /// The runtime whose tasks this thread runs. Threads of the blocking pool have a runtime too, but run no tasks.
 /// tokio shows the difference in one harmless way: only on a worker is the wake-up of a yield put off.
 pub fn of_worker() -> Option<Handle> {
-    struct Woken(AtomicBool);
-    impl Wake for Woken {
-        fn wake(self: Arc<Self>) {
-            self.0.store(true, Relaxed);
-        }
-    }
-    thread_local!(static WOKEN: Arc<Woken> = Arc::new(Woken(false.into())));
-    let is_put_off = |woken: &Arc<Woken>| {
-        woken.0.store(false, Relaxed);
-        let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&Waker::from(woken.clone())));
-        !woken.0.load(Relaxed)
+    thread_local!(static WOKEN: (Arc<AtomicBool>, Waker) = {
+        let is_woken = Arc::new(AtomicBool::new(false));
+        (is_woken.clone(), waker_fn::waker_fn(move || is_woken.store(true, Relaxed)))
+    });
+    let is_put_off = |(is_woken, waker): &(Arc<AtomicBool>, Waker)| {
+        is_woken.store(false, Relaxed);
+        let _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(waker));
+        !is_woken.load(Relaxed)
     };
     Handle::try_current().ok().filter(|_| WOKEN.try_with(is_put_off) == Ok(true))
 }
 
-/// Fails if this thread cannot block while tasks of `needed` run.
-pub fn check_blocking(needed: &Handle) -> Fallible {
+/// Says whether this thread runs the tasks of `needed`. Fails if so, and no other can take them over.
+pub fn check_blocking(needed: &Handle) -> Fallible<bool> {
     match of_worker().filter(|own| own.id() == needed.id()).map(|own| own.runtime_flavor()) {
         Some(RuntimeFlavor::CurrentThread) => Err(Failure::WouldDeadlock.before_running()),
         Some(_) if BLOCKED.load(Relaxed) >= MOST_BLOCKED => Err(Failure::Busy.before_running()),
-        _ => Ok(()),
+        flavor => Ok(flavor.is_some()),
     }
 }
 

@@ -75,8 +75,11 @@ fn values() -> impl Strategy<Value = Value> {
     })
 }
 
+/// Miri is about a thousand times as slow.
+const CASES: u32 = if cfg!(miri) { 4 } else { 256 };
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: CASES, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn a_value_comes_back_unchanged(value in values()) {
@@ -176,12 +179,14 @@ fn huge_claimed_lengths_are_refused_before_anything_is_allocated() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "its megabytes take Miri minutes")]
 fn short_elements_cannot_grow_past_the_limit() {
     let bytes = encode(&vec![None::<u8>; 100_000]).unwrap();
     assert!(matches!(decode::<Vec<Option<[u64; 32]>>>(&bytes, LIMIT), Err(Failure::TooLarge { .. })));
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "its megabytes take Miri minutes")]
 fn a_large_value_is_charged_once_whether_or_not_it_is_in_a_box() {
     type Large = Option<[u64; 32]>;
     for (count, fits) in [(LIMIT / 300, true), (LIMIT / 250, false)] {

@@ -112,7 +112,7 @@ settings! {
     /// The most tasks that may be pending in the enclave. Their closures may hold 1 KiB each on average.
     /// Default: 65,536.
     task_limit(count: usize);
-    /// The most memory that a jail may map once it has started. Default: 4 GiB.
+    /// The most memory that a jail may map once it has started. Paused graphs may hold a quarter. Default: 4 GiB.
     memory_limit(bytes: usize);
     /// The stack of each enclave thread, except on SGX, where the image sets it. Default: 2 MiB.
     stack_size(bytes: usize);

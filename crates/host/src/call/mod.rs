@@ -29,8 +29,8 @@ pub enum Caller {
     Thread,
     /// The same, but it never sleeps to let other threads take a turn, because a handler is waiting for it.
     HandlerThread,
-    /// A thread that has to be free to leave at its deadline.
-    TimedThread,
+    /// A thread that has to be free to leave at its deadline, or to hand a runtime's tasks over when it sleeps.
+    FreeThread,
     /// A future, which may be dropped at any point.
     Task,
 }

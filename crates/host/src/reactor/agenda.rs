@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
 use enclave_calls_core::boundary::Waiter;
 use enclave_calls_core::sync::Mutex;
 use enclave_calls_policy::constants::DEADLOCK_CHECK;
+use waker_fn::waker_fn;
 
 use crate::channel::{Channel, Ticket};
 use crate::os::clock::now;
@@ -41,13 +42,8 @@ impl<J> Agenda<J> {
 
     /// Wakes the reactor, which waits in line in place of the futures.
     pub fn waker(&self) -> Waker {
-        struct WakeReactor(Arc<Channel>);
-        impl Wake for WakeReactor {
-            fn wake(self: Arc<Self>) {
-                self.0.wake_reactor();
-            }
-        }
-        Arc::new(WakeReactor(self.channel.clone())).into()
+        let channel = self.channel.clone();
+        waker_fn(move || channel.wake_reactor())
     }
 
     pub fn add_in_line(&self, ticket: Ticket, job: &Arc<J>) {

@@ -1,50 +1,9 @@
 //! The tuner's decisions, on made-up samples.
 
 use enclave_calls_policy::constants::{MICRO, MILLI};
-use enclave_calls_policy::{Reason, Sample, Traits, Tuner};
+use enclave_calls_policy::Reason;
 
-pub const JAIL: Traits = Traits { transition: 10 * MICRO, hands_over: true, longest_gap: 50 * MICRO, is_ocall: false };
-
-/// One caller, on a clock of its own.
-struct Caller {
-    tuner: Tuner,
-    now: u64,
-    /// It calls so many methods in turn. The others are switchless.
-    methods: u64,
-    streams: bool,
-}
-
-impl Caller {
-    fn starting(switchless: bool) -> Self {
-        Self { tuner: Tuner::new(switchless, Reason::Unmeasured), now: 0, methods: 1, streams: false }
-    }
-
-    /// Calls for `time`, at these ordinary and switchless costs. Returns the share of it spent switchless.
-    fn call(&mut self, time: u64, costs: [u64; 2], gap: u64) -> f64 {
-        let (until, mut spent_switchless) = (self.now + time, 0);
-        while self.now < until {
-            let (switchless, calls) = (self.tuner.switchless, u64::from(self.tuner.period()));
-            let cost = costs[usize::from(switchless)];
-            let (all_calls, time) = (calls * self.methods, calls * (cost + gap + (self.methods - 1) * costs[1]));
-            self.now += time;
-            spent_switchless += time * u64::from(switchless);
-            let (start, end) = (self.now - cost, self.now);
-            let sample = Sample {
-                start,
-                end,
-                calls,
-                all_calls,
-                serial: 0,
-                transitions: 1,
-                switchless,
-                streamed: self.streams,
-                was_routed: true,
-            };
-            self.tuner.observe(&sample, JAIL);
-        }
-        spent_switchless as f64 / time as f64
-    }
-}
+use crate::caller::Caller;
 
 #[test]
 fn short_dense_calls_go_switchless_and_trials_cost_little() {

@@ -24,6 +24,11 @@ type Reaction = Rc<dyn Fn(&LyingHost)>;
 
 thread_local!(static CURRENT: RefCell<Option<(Rc<LyingHost>, Reaction)>> = const { RefCell::new(None) });
 
+thread_local! {
+    /// What an enclave from [`in_process`] hears when it asks whether another of its threads has crashed.
+    pub static HAS_CRASHED: Cell<bool> = const { Cell::new(false) };
+}
+
 /// A host, and its way into one enclave.
 pub struct LyingHost {
     liar: RefCell<Liar>,
@@ -45,11 +50,8 @@ pub fn exit(_operation: u64, _word: usize) {
 /// The way into a new enclave in this process. A panic in it unwinds to the test.
 pub fn in_process(arena: &Arc<Arena>) -> Box<dyn Fn(u64)> {
     let region = arena.region(View::Honest).expect("the arena is a region");
-    let trusted = Trusted::new(
-        region,
-        Platform { exit, has_crashed: None, paused_limit: 8 << 20 },
-        ServiceFactory::new::<TargetProxy, _>(Honest),
-    );
+    let platform = Platform { exit, has_crashed: Some(|| HAS_CRASHED.get()), paused_limit: 8 << 20 };
+    let trusted = Trusted::new(region, platform, ServiceFactory::new::<TargetProxy, _>(Honest));
     Box::new(move |operation| trusted.enter(operation))
 }
 

@@ -11,9 +11,9 @@ use enclave_calls_core::graph::{read_failure, Piece};
 use enclave_calls_core::protocol::{Kind, NESTING_LIMIT};
 use enclave_calls_core::trusted::{entry, reserved};
 use enclave_calls_core::wire;
-use hostile_enclave::TargetProxy;
+use hostile_enclave::{PeerProxy, TargetProxy};
 use liar::arena::{Arena, View};
-use liar::lying_host::{in_process, LyingHost, FIRST};
+use liar::lying_host::{in_process, LyingHost, FIRST, HAS_CRASHED};
 use liar::payload::{encoded, number};
 use liar::{Liar, MESSAGE_LIMIT};
 
@@ -134,6 +134,27 @@ fn a_graph_cannot_need_itself_or_a_later_call() {
             [&[helpers, method("echo") as u8, 0, 1][..], &Piece::Result(need).encode()].concat(),
         );
         assert_refused(&host, "needs a later one");
+    }
+}
+
+/// When `relay` runs, it leaves an OCALL in its slot.
+#[test]
+fn no_method_or_node_starts_once_another_thread_has_crashed() {
+    let bytes = encoded(&vec![1u8; 9]);
+    let graph =
+        |helpers| [&[helpers, method("relay") as u8, 0, 1][..], &Piece::Bytes(bytes.len()).encode(), &bytes].concat();
+    for (method, arguments) in
+        [(method("relay"), bytes.clone()), (reserved::GRAPH, graph(0)), (reserved::GRAPH, graph(1))]
+    {
+        let has_run = [false, true].map(|has_crashed| {
+            let host = greeted();
+            HAS_CRASHED.set(has_crashed);
+            host.reacting(LyingHost::hang_up, || host.call(method, arguments.clone()));
+            HAS_CRASHED.set(false);
+            let header = host.liar().header(FIRST);
+            header.kind() == Kind::Call && header.method() == number::<PeerProxy>("mirror")
+        });
+        assert_eq!(has_run, [true, false], "method {method}");
     }
 }
 

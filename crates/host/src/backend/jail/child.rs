@@ -83,9 +83,9 @@ fn serve(given: Arguments, sdk: Option<&Path>, mapping: &Arc<Mapping>) -> Result
     faults::catch().map_err(failed("install its signal handlers"))?;
     process::tame_allocator();
     let transition: Box<dyn Transition> = match &given.jail {
-        // SAFETY: the host worked the offset out, and started this process from its own executable.
-        Jail::Native(at) => {
-            Box::new(Native::new(region()?, unsafe { at.resolve() }, given.memory_limit, Duration::ZERO))
+        Jail::Native(offsets) => {
+            // SAFETY: the host worked the offsets out, and started this process from its own executable.
+            Box::new(Native::new(region()?, unsafe { offsets.resolve() }, given.memory_limit, Duration::ZERO))
         }
         Jail::Sgx(image) => Box::new(image.load(sdk.unwrap_or(Path::new("")), given.debuggable, mapping)?),
     };
