@@ -49,14 +49,73 @@ pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
 #[cfg(feature = "host")]
 pub use enclave_calls_core::graph::{Input, InputRef, Node, OkOf, Results};
 pub use enclave_calls_core::interface::{Route, Serves};
-pub use enclave_calls_core::tasks::{Dependencies, Stock, Supplier, Task, TaskError, Tasks};
+/// ```
+/// # use enclave_calls::{TaskError, Tasks};
+/// fn sum_ahead_of_time(tasks: &Tasks) -> Result<u64, TaskError> {
+///     let table = tasks.spawn(|| Vec::from_iter(0..1000u64))?;
+///     tasks.after(table, |table| table.iter().sum())?.get().copied()
+/// }
+/// ```
+pub use enclave_calls_core::tasks::Tasks;
+pub use enclave_calls_core::tasks::{Dependencies, Stock, Supplier, Task, TaskError};
 pub use enclave_calls_core::trusted::{Ecalls, Host, Ocalls};
-#[cfg(feature = "host")]
-pub use enclave_calls_host::{
-    sgx::Sgx, Affinity, Backend, Enclave, Graph, Handler, LaunchError, MethodStats, PoolStats, Proxy, Reason, Stats,
-};
+/// ```
+#[doc = include_str!("example_prelude.txt")]
+/// # tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+/// let calculator = CalculatorProxy::launch_async(Backend::jail(|_| Adder)).await?;
+/// assert_eq!(calculator.add(2, 3).await?, 5);
+/// calculator.shutdown(Duration::from_secs(5)).await;
+/// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[cfg(feature = "tokio")]
-pub use enclave_calls_host::{AsyncEnclave, Backoff, Supervised};
+pub use enclave_calls_host::AsyncEnclave;
+/// ```
+#[doc = include_str!("example_prelude.txt")]
+/// let backend = Backend::jail(|_| Adder).threads(4).message_limit(1 << 20);
+/// assert_eq!(CalculatorProxy::launch(backend)?.add(2, 3)?, 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "host")]
+pub use enclave_calls_host::Backend;
+#[cfg(feature = "tokio")]
+pub use enclave_calls_host::Backoff;
+/// ```
+#[doc = include_str!("example_prelude.txt")]
+/// # let calculator = CalculatorProxy::launch(Backend::jail(|_| Adder))?;
+/// let hasty = calculator.with_timeout(Duration::from_secs(30));
+/// assert_eq!(hasty.add(2, 3)?, 5);
+/// println!("{}", calculator.stats());
+/// calculator.shutdown(Duration::from_secs(5));
+/// assert!(!hasty.add(2, 3).unwrap_err().may_have_run());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "host")]
+pub use enclave_calls_host::Enclave;
+/// ```
+#[doc = include_str!("example_prelude.txt")]
+/// # let calculator = CalculatorProxy::launch(Backend::jail(|_| Adder))?;
+/// let mut graph = calculator.graph();
+/// let sum = graph.add(2, 3);
+/// let doubled = graph.add(sum, sum);
+/// assert_eq!(graph.run()?.get(doubled)?, 10);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "host")]
+pub use enclave_calls_host::Graph;
+/// ```
+#[doc = include_str!("example_prelude.txt")]
+/// # tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+/// let set_up = || CalculatorProxy::launch_async(Backend::jail(|_| Adder));
+/// let calculator = Supervised::start(Backoff::default(), set_up).await?;
+/// assert_eq!(calculator.ready().await.add(2, 3).await?, 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[cfg(feature = "tokio")]
+pub use enclave_calls_host::Supervised;
+#[cfg(feature = "host")]
+pub use enclave_calls_host::{sgx::Sgx, Affinity, Handler, LaunchError, MethodStats, PoolStats, Proxy, Reason, Stats};
 /// For a trait `Vault`, it generates:
 ///
 /// - `VaultProxy`, with `launch` and a method for each of the trait's, which returns `Result<_, CallError>`;
