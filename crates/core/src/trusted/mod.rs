@@ -121,6 +121,7 @@ impl Trusted {
             frame::within(owner, Activity::Entering(&|| ()), || {
                 self.carry_out(operation & 0xff, (operation >> 8) as usize)
             });
+            self.runtime.report_crash();
         }
     }
 

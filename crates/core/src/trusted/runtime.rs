@@ -65,18 +65,24 @@ impl Runtime {
     /// Fails if no method, node or task may start, because the enclave has ended, panicked or crashed.
     #[inline(always)]
     pub fn check_before_starting(&self) -> Fallible {
-        if self.platform.has_crashed.is_some_and(|has_crashed| has_crashed()) {
-            self.note_crash();
+        if self.has_crashed() {
+            self.poisoned.store(true, Relaxed);
         }
         self.check()
     }
 
+    #[inline(always)]
+    fn has_crashed(&self) -> bool {
+        self.platform.has_crashed.is_some_and(|has_crashed| has_crashed())
+    }
+
     /// The thread that crashed knows the cause, so this one leaves no report. The SGX runtime lets no thread back
-    /// in after an exit, and so tells the host even if the crash was in an ECALL of the application's own.
-    #[cold]
-    fn note_crash(&self) {
-        self.poisoned.store(true, SeqCst);
-        self.wake(self.region.control().reactor.add());
+    /// in after an exit, and so tells the host even if the crash was in an ECALL of the application's own. For the
+    /// same reason, the calling thread must hold no lock.
+    pub fn report_crash(&self) {
+        if self.is_poisoned() && self.has_crashed() {
+            self.wake(self.region.control().reactor.add());
+        }
     }
 
     /// Drops the tasks and the graphs that have not finished.
