@@ -8,7 +8,7 @@ use std::time::Duration;
 use enclave_calls::{CallError, Ending, Failure};
 
 use crate::rig::{
-    eventually, interrupted, join_all, on_one_thread, poll_times, soon, Case, Client, Desk, Place, PATIENCE,
+    eventually, interrupted, join_all, on_one_thread, poll_times, refused, soon, Case, Client, Desk, Place, PATIENCE,
 };
 
 /// Runs a batch whose calls wait at the gates `first..first + len`, and counts those that succeed.
@@ -49,6 +49,30 @@ on! { every_backend:
             }
             assert_eq!((batch.join().unwrap(), client.desk.arrivals().len() - before), (Ok(6), 6));
         }
+    }
+
+    fn at_the_limit_on_paused_graphs_new_ones_wait_and_calls_go_on(case: &Case) {
+        let client = case.launch_with(|backend| backend.threads(1).memory_limit(32 << 20));
+        let large = client.spawn(|client| {
+            let mut batch = client.graph();
+            (0..3u32).for_each(|gate| _ = batch.hold(gate, 0usize));
+            let last = batch.is_pattern(&vec![1; 8 << 20]);
+            client.run(&mut batch).unwrap().get(last)
+        });
+        eventually("the large batch has started", || client.desk.arrivals() == [0]);
+        let held = hold_in_a_batch(&client, 10, 2);
+        let hasty = hold_in_a_batch(&client.through(client.with_timeout(Duration::from_millis(300))), 20, 2);
+        eventually("the others are posted", || client.stats().in_flight == 3 || hasty.is_finished());
+        client.desk.open(0);
+        eventually("the large batch goes on", || client.desk.arrivals().len() > 1);
+        assert_eq!(hasty.join().unwrap(), refused(Failure::TimedOut));
+        let call = client.spawn(|client| call!(client.add(1, 2)));
+        eventually("the call is waiting", || client.stats().in_flight == 3);
+        client.desk.open(1);
+        assert_eq!(call.join().unwrap(), Ok(3));
+        [10, 11, 2].into_iter().for_each(|gate| client.desk.open(gate));
+        assert_eq!((large.join().unwrap(), held.join().unwrap()), (Ok(false), Ok(2)));
+        assert_eq!(client.desk.arrivals()[..3], [0, 1, 2]);
     }
 
     fn threads_that_come_for_calls_do_not_stay_for_a_batch(case: &Case) {

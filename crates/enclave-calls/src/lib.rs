@@ -45,6 +45,8 @@
 
 extern crate alloc;
 
+#[cfg(feature = "host")]
+pub use enclave_calls_core::error::LaunchError;
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
 #[cfg(feature = "host")]
 pub use enclave_calls_core::graph::{Input, InputRef, Node, OkOf, Results};
@@ -115,7 +117,7 @@ pub use enclave_calls_host::Graph;
 #[cfg(feature = "tokio")]
 pub use enclave_calls_host::Supervised;
 #[cfg(feature = "host")]
-pub use enclave_calls_host::{sgx::Sgx, Affinity, Handler, LaunchError, MethodStats, PoolStats, Proxy, Reason, Stats};
+pub use enclave_calls_host::{sgx::Sgx, Affinity, Handler, MethodStats, PoolStats, Proxy, Reason, Stats};
 /// For a trait `Vault`, it generates:
 ///
 /// - `VaultProxy`, with `launch` and a method for each of the trait's, which returns `Result<_, CallError>`;

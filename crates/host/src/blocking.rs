@@ -50,7 +50,7 @@ fn call_on_terms(reactor: &Reactor, options: &Options, method: u16, messages: &m
     let runs_handlers = match (connection.handler.get(), method) {
         #[cfg(feature = "tokio")]
         (Some(crate::connection::Served::Awaited(spawner)), ..reserved::PING) => {
-            crate::runtime::check_blocking(&spawner.runtime)? && connection.router.methods.tied().is_none()
+            crate::runtime::check_blocking(&spawner.runtime)? && !connection.router.methods.is_tied(method)
         }
         _ => false,
     };

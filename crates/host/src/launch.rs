@@ -1,13 +1,11 @@
 //! Starts an enclave.
 
-use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
-use std::time::Duration;
 
 use enclave_calls_core::boundary::layout::MAX_WORKERS;
 use enclave_calls_core::boundary::{Geometry, Inbox};
-use enclave_calls_core::error::{CallError, Ending, Failure, Inert};
+use enclave_calls_core::error::{CallError, Ending, Failure, LaunchError};
 use enclave_calls_core::interface::Interface;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message};
@@ -28,44 +26,6 @@ use crate::proxy::{Enclave, Proxy};
 use crate::reactor::Reactor;
 use crate::routing::Router;
 use crate::workers::Workers;
-
-/// Why an enclave did not start.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LaunchError {
-    /// A setting is out of range, or the backend cannot run here. The text says which, and what to do.
-    Setup(String),
-    /// The two halves were built from different versions of a trait, or of a type that it carries.
-    Mismatch {
-        /// The host's ECALL trait.
-        host: &'static str,
-        /// The enclave's.
-        enclave: String,
-    },
-    /// The enclave ended while it was making its state.
-    Ended(Ending),
-    /// It did not answer within the launch timeout.
-    TimedOut(Duration),
-}
-
-impl fmt::Display for LaunchError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("cannot launch the enclave: ")?;
-        match self {
-            Self::Setup(cause) => Inert(cause).fmt(f),
-            Self::Mismatch { host, enclave } => write!(
-                f,
-                "its interface `{}` is not the host's `{host}`; a method, an OCALL or a type that they carry differs, \
-                 so build both halves from the same source",
-                Inert(enclave)
-            ),
-            Self::Ended(cause) => cause.fmt(f),
-            Self::TimedOut(timeout) => write!(f, "it did not start within {timeout:?}; raise `launch_timeout`"),
-        }
-    }
-}
-
-impl std::error::Error for LaunchError {}
 
 /// Starts the enclave. `handler` gets a proxy that does not keep it alive.
 pub fn launch<I: Proxy, H: Handler<I::Ocalls, How>, How>(

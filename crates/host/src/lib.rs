@@ -45,14 +45,15 @@ pub use connection::{Blocking, Handler, Served};
 pub use enclave_calls_policy::placement::Affinity;
 pub use enclave_calls_policy::stats::{MethodStats, PoolStats, Stats};
 pub use enclave_calls_policy::Reason;
-pub use launch::{launch, LaunchError};
+pub use launch::launch;
 pub use proxy::{Enclave, Graph, Proxy};
 #[cfg(feature = "tokio")]
 pub use {
     connection::{Awaited, ServesAsync},
+    enclave_calls_policy::settings::Backoff,
     launch::launch_async,
     proxy::AsyncEnclave,
-    supervisor::{Backoff, Supervised},
+    supervisor::Supervised,
 };
 
 /// Locks `mutex`. Nothing here panics halfway through an update, so a poisoned lock is still consistent.

@@ -66,9 +66,10 @@ pub fn block_in_place<T>(needs_tasks: bool, body: impl FnOnce() -> T) -> Fallibl
     outcome.ok_or_else(|| Failure::Busy.before_running())
 }
 
-/// Whether `runtime` has one thread, and that is blocked. Finding out may take a while.
-pub fn is_stuck(runtime: &Handle) -> bool {
+/// Whether `runtime` has one thread, and that is blocked. Finding out may take a while, so `may_be` is asked first.
+pub fn is_stuck(runtime: &Handle, may_be: impl FnOnce() -> bool) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+        && may_be()
         && !starts_soon(|probe| runtime.spawn(async move { drop(probe) }))
 }
 

@@ -6,26 +6,11 @@ use std::ops::Deref;
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::error::Ending;
+use enclave_calls_policy::settings::Backoff;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use crate::proxy::{AsyncEnclave, Proxy};
-
-/// How long a [`Supervised`] handle waits before each launch: `first`, then twice as long each time up to
-/// `longest`. An enclave that lives for `longest` starts the series again.
-#[derive(Clone, Copy, Debug)]
-pub struct Backoff {
-    /// Default: 10 ms.
-    pub first: Duration,
-    /// Default: 5 s.
-    pub longest: Duration,
-}
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self { first: Duration::from_millis(10), longest: Duration::from_secs(5) }
-    }
-}
 
 /// Holds the async proxy `P` of an enclave, and replaces it when that enclave ends by anything but a shutdown.
 ///

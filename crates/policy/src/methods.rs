@@ -77,6 +77,11 @@ impl Methods {
         self.first_ocall..self.entries.len()
     }
 
+    /// Whether ECALL `method` has to run on its caller's thread.
+    pub fn is_tied(&self, method: u16) -> bool {
+        self.entries[self.index(Direction::Ecall, method)].route == Route::CallerThread
+    }
+
     /// An ECALL method that has to run on its caller's thread.
     pub fn tied(&self) -> Option<&'static str> {
         self.entries[self.ecalls()].iter().find(|entry| entry.route == Route::CallerThread).map(|entry| entry.name)

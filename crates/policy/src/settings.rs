@@ -70,3 +70,19 @@ impl Settings {
         self.transition_cost.is_zero().then_some(()).ok_or_else(|| refusal.into())
     }
 }
+
+/// How long a `Supervised` handle waits before each launch: `first`, then twice as long each time up to
+/// `longest`. An enclave that lives for `longest` starts the series again.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    /// Default: 10 ms.
+    pub first: Duration,
+    /// Default: 5 s.
+    pub longest: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { first: Duration::from_millis(10), longest: Duration::from_secs(5) }
+    }
+}

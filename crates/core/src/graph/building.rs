@@ -70,15 +70,16 @@ impl Builder {
         self.flag(node, KEPT);
     }
 
-    /// The request, which asks for so many helpers.
+    /// The request, which asks for so many helpers. While the graph `is_held` for lack of room, that is a graph of no
+    /// calls, which finds out when there is room as well as a long one would.
     #[inline]
-    pub fn request(&mut self, helpers: u8) -> Fallible<Message<'_>> {
+    pub fn request(&mut self, helpers: u8, is_held: bool) -> Fallible<Message<'_>> {
         if let Some(problem) = self.problem.clone().or_else(|| (self.count > MAX_NODES).then(too_many_nodes)) {
             return Err(problem.before_running());
         }
         self.bytes[0] = helpers;
         let mut request = Message::new(self.limit);
-        request.lend(&self.bytes);
+        request.lend(if is_held { &[0] } else { &self.bytes });
         Ok(request)
     }
 

@@ -70,6 +70,8 @@ pub mod outcome {
     pub const FAILED: u8 = 2;
     /// In place of all entries: the graph has paused, and eight bytes follow that name it.
     pub const PAUSED: u8 = 3;
+    /// In place of all entries: the graph has not started, because there would be no room for it to pause.
+    pub const NO_ROOM: u8 = 4;
 }
 
 /// What names a graph that has paused, if `reply` says that it has. The host sends that to have it go on.

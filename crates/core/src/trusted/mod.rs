@@ -76,7 +76,7 @@ pub struct Platform {
     pub exit: fn(operation: u64, word: usize),
     /// Says whether another thread has crashed the enclave, where that does not stop this one.
     pub has_crashed: Option<fn() -> bool>,
-    /// As many graphs may be paused as the enclave has threads, and more while they hold fewer bytes than this.
+    /// No graph starts while there is a paused one for each thread, and those hold so many bytes.
     pub paused_limit: usize,
 }
 

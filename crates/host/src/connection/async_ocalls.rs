@@ -64,7 +64,7 @@ impl Spawner {
             Ok(()) if usize::from(method) >= connection.router.methods.ocalls().len() => Some(no_such_method()),
             Ok(()) if connection.occupancy.queued() >= most => Some(Failure::Busy.before_running()),
             // The runtime's only thread may be in the very call whose handler has called this enclave.
-            Ok(()) if connection.occupancy.is_called_by_another() && crate::runtime::is_stuck(&self.runtime) => {
+            Ok(()) if crate::runtime::is_stuck(&self.runtime, || connection.occupancy.is_called_by_another()) => {
                 Some(Failure::WouldDeadlock.before_running())
             }
             received => received.err(),

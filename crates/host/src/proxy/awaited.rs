@@ -11,7 +11,7 @@ use enclave_calls_policy::stats::Stats;
 use serde::de::DeserializeOwned;
 
 use super::{Enclave, Proxy};
-use crate::call::Messages;
+use crate::call::{Messages, Options};
 use crate::future::{self, Begun};
 use crate::runtime::off_thread;
 use crate::staging::SLICE;
@@ -90,7 +90,7 @@ impl<I: Proxy> AsyncEnclave<I> {
         request: &'a Message<'a>,
         inbox: &'a mut SmallInbox,
     ) -> impl Future<Output = Fallible> + Send + 'a {
-        self.0.call_async(method, request, inbox)
+        self.0.call_async(&self.0.options, method, request, inbox)
     }
 
     /// Decodes a result and fills the caller's buffers. A long reply is decoded on another thread.
@@ -146,10 +146,16 @@ impl Drop for Unfilled<'_> {
 
 impl<I> Enclave<I> {
     #[inline]
-    pub(super) async fn call_async(&self, method: u16, request: &Message<'_>, inbox: &mut SmallInbox) -> Fallible {
+    pub(super) async fn call_async(
+        &self,
+        options: &Options,
+        method: u16,
+        request: &Message<'_>,
+        inbox: &mut SmallInbox,
+    ) -> Fallible {
         // This makes a task that loops on small calls yield now and then.
         tokio::task::coop::consume_budget().await;
-        let (instance, options) = (self.instance()?, &self.options);
+        let instance = self.instance()?;
         #[cfg(feature = "tracing")]
         let span = instance.reactor.connection.router.span(method).entered();
         let submitted = match future::begin(&instance.reactor, options, method, Messages { request, inbox })? {

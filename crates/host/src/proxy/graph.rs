@@ -2,11 +2,12 @@
 
 use enclave_calls_core::boundary::Inbox;
 use enclave_calls_core::error::{CallError, Fallible};
-use enclave_calls_core::graph::{Builder, Draft, Node, Results};
-use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::graph::{outcome, Builder, Draft, Node, Results};
+use enclave_calls_core::trusted::reserved::GRAPH;
 use enclave_calls_policy::graphs;
 
 use super::Enclave;
+use crate::call::{Options, Terms};
 use crate::os::clock::now;
 
 /// Calls to submit in one go. The builder that [`Enclave::graph`] returns dereferences to this, and has a method
@@ -22,6 +23,17 @@ pub struct Graph<I> {
     earlier_methods: Vec<u16>,
     /// The longest that one of its methods is expected to take, in nanoseconds.
     longest_time: u64,
+}
+
+/// One submission of a graph.
+struct Run {
+    helpers: u8,
+    /// When it began, if it is measured.
+    start: Option<u64>,
+    options: Options,
+    deadline: Option<std::time::Instant>,
+    /// The enclave has no room for another graph that might pause.
+    is_held: bool,
 }
 
 impl<I> Graph<I> {
@@ -50,26 +62,51 @@ impl<I> Graph<I> {
     /// The error here is for the graph as a whole: its request has to fit the message limit, and so do all its
     /// results together, those that stay inside included.
     pub fn run(&mut self) -> Result<Results, CallError> {
-        let ((helpers, start), mut inbox) = (self.plan()?, Inbox::default());
-        self.enclave.call(reserved::GRAPH, &self.builder.request(helpers)?, &mut inbox)?;
-        start.inspect(|&start| self.observe(start, helpers));
-        Ok(self.builder.results(&mut inbox)?)
+        let (mut run, mut inbox) = (self.plan()?, Inbox::default());
+        loop {
+            self.enclave.call_with(
+                &run.options,
+                GRAPH,
+                &self.builder.request(run.helpers, run.is_held)?,
+                &mut inbox,
+            )?;
+            if let Some(results) = self.conclude(&mut run, &mut inbox)? {
+                return Ok(results);
+            }
+        }
     }
 
     /// As [`Graph::run`], awaited.
     #[cfg(feature = "tokio")]
     pub async fn run_async(&mut self) -> Result<Results, CallError> {
-        let ((helpers, start), mut inbox) = (self.plan()?, Inbox::default());
-        self.enclave.call_async(reserved::GRAPH, &self.builder.request(helpers)?, &mut inbox).await?;
-        start.inspect(|&start| self.observe(start, helpers));
-        Ok(self.builder.results(&mut inbox)?)
+        let (mut run, mut inbox) = (self.plan()?, Inbox::default());
+        loop {
+            let request = self.builder.request(run.helpers, run.is_held)?;
+            self.enclave.call_async(&run.options, GRAPH, &{ request }, &mut inbox).await?;
+            if let Some(results) = self.conclude(&mut run, &mut inbox)? {
+                return Ok(results);
+            }
+        }
     }
 
-    /// How many threads should help, and the time if this run should be measured.
-    fn plan(&self) -> Fallible<(u8, Option<u64>)> {
-        let cores = self.enclave.with_connection(|connection| connection.workers.cores)?;
+    fn plan(&self) -> Fallible<Run> {
+        let (cores, options) = (self.enclave.with_connection(|each| each.workers.cores)?, self.enclave.options);
         let start = graphs::is_timed(self.builder.serial, self.longest_time).then(now);
-        Ok((graphs::helpers(self.builder.count, self.longest_time, cores), start))
+        let helpers = graphs::helpers(self.builder.count, self.longest_time, cores);
+        Ok(Run { helpers, start, options, deadline: options.deadline(), is_held: false })
+    }
+
+    /// `None` if the enclave had no room. Each further try lines up behind the graphs that fill it, so none spins.
+    fn conclude<const N: usize>(&self, run: &mut Run, inbox: &mut Inbox<N>) -> Fallible<Option<Results>> {
+        let was_held = std::mem::replace(&mut run.is_held, inbox.bytes() == [outcome::NO_ROOM]);
+        if !was_held && !run.is_held {
+            run.start.inspect(|&start| self.observe(start, run.helpers));
+            return self.builder.results(inbox).map(Some);
+        }
+        let terms =
+            Terms { deadline: run.deadline, refuses_when_busy: run.options.refuses_when_busy, ..Terms::default() };
+        (run.start, run.options.timeout) = (None, terms.check_joining().and_then(|()| terms.time_left())?);
+        Ok(None)
     }
 
     fn observe(&self, start: u64, helpers: u8) {

@@ -134,9 +134,14 @@ impl<I> Enclave<I> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+        self.call_with(&self.options, method, request, inbox)
+    }
+
+    #[inline(always)]
+    fn call_with(&self, options: &Options, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
         match &self.reference {
-            Reference::Owning(owner) => blocking::call(&owner.0.reactor, &self.options, method, request, inbox),
-            Reference::Weak(_) => blocking::call(&self.instance()?.reactor, &self.options, method, request, inbox),
+            Reference::Owning(owner) => blocking::call(&owner.0.reactor, options, method, request, inbox),
+            Reference::Weak(_) => blocking::call(&self.instance()?.reactor, options, method, request, inbox),
         }
     }
 }

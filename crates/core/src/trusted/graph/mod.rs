@@ -64,14 +64,13 @@ impl<'a> Turn<'a> {
             demand.for_slots.load(Relaxed) | demand.for_entry.load(Relaxed) != 0
                 || serving::has_unclaimed(runtime.region().queue(Direction::Ecall))
         };
-        // A nested graph runs on the thread and the slot of the call around it, so a pause would free neither.
-        let is_outermost =
-            || frame::serving(runtime.identity(), |link, depth| link.role() == Role::Callee && depth == 1);
-        resumed_at != Some(demand.ticks.load(Relaxed))
-            && is_wanted()
-            && is_outermost() == Some(true)
-            && runtime.graphs.has_room(runtime)
+        resumed_at != Some(demand.ticks.load(Relaxed)) && is_wanted() && may_pause(runtime)
     }
+}
+
+/// A nested graph runs on the thread and the slot of the call around it, so a pause would free neither.
+fn may_pause(runtime: &Runtime) -> bool {
+    frame::serving(runtime.identity(), |link, depth| link.role() == Role::Callee && depth == 1) == Some(true)
 }
 
 /// Starts a graph.
@@ -79,6 +78,9 @@ impl<'a> Turn<'a> {
 pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Fallible {
     let Call { arguments, limit, reply, .. } = call;
     let (&mut helpers, nodes) = arguments.split_first_mut().ok_or_else(|| node::unsound().before_running())?;
+    if runtime.graphs.is_full() && may_pause(runtime) {
+        return send(&[outcome::NO_ROOM], limit, reply);
+    }
     let turn = Turn::new(runtime, false);
     if helpers > 0 {
         let run = parallel::Run::new(runtime, program, nodes, helpers, limit).map_err(Failure::before_running)?;
@@ -108,7 +110,7 @@ pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Fallibl
 #[cold]
 pub fn resume(runtime: &Runtime, program: &Program, call: Call<'_>) -> Fallible {
     let name = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
-    let graph = runtime.graphs.take_paused(name).ok_or_else(no_such_method)?;
+    let graph = runtime.graphs.take_paused(runtime, name).ok_or_else(no_such_method)?;
     take_turn(&Turn::new(runtime, true), program, graph, call.limit, call.reply)
 }
 
@@ -148,6 +150,6 @@ fn pause(runtime: &Runtime, graph: Unfinished, reply: Reply<'_>) -> Fallible {
     let next_slot = &runtime.region().queue(Direction::Ecall).head.next_slot;
     frame::serving(runtime.identity(), |link, _| next_slot.store(link.index as u64 + 1, Relaxed));
     let mut message = Message::new(usize::MAX);
-    message.put_copy(&(outcome::PAUSED, runtime.graphs.pause(graph, size)));
+    message.put_copy(&(outcome::PAUSED, runtime.graphs.pause(runtime, graph, size)));
     reply(&message)
 }

@@ -24,6 +24,7 @@ pub struct Graphs {
     lists: Mutex<Lists>,
     /// Whether `lists.shared` has an entry. Every fallback thread asks after every call.
     has_shared: AtomicBool,
+    is_full: AtomicBool,
 }
 
 #[derive(Default)]
@@ -38,7 +39,8 @@ struct Lists {
 
 impl Default for Graphs {
     fn default() -> Self {
-        Self { buffers: Default::default(), lists: Mutex::new(Lists::default()), has_shared: AtomicBool::new(false) }
+        let (buffers, has_shared, is_full) = Default::default();
+        Self { buffers, lists: Mutex::new(Lists::default()), has_shared, is_full }
     }
 }
 
@@ -75,27 +77,36 @@ impl Graphs {
         wanting.is_some_and(|jobs| jobs.help(runtime))
     }
 
-    /// Whether another graph may pause.
-    pub(super) fn has_room(&self, runtime: &Runtime) -> bool {
-        let threads = runtime.region().control().settings.threads.load(Relaxed) as usize;
-        let lists = self.lists.lock();
-        lists.paused.len() < threads.min(MAX_THREADS) || lists.paused_bytes < runtime.platform.paused_limit
+    /// Whether new graphs have to wait. Those that run can always pause, and there is at most one for each thread.
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
     }
 
     /// Keeps `graph`, which holds `size` bytes, and returns its name.
-    pub(super) fn pause(&self, graph: Unfinished, size: usize) -> u64 {
+    pub(super) fn pause(&self, runtime: &Runtime, graph: Unfinished, size: usize) -> u64 {
         let (mut lists, charge) = (self.lists.lock(), size.max(LEAST_CHARGE));
         let name = lists.last_name + 1;
         lists.paused.insert(name, (graph, charge));
         (lists.last_name, lists.paused_bytes) = (name, lists.paused_bytes + charge);
+        self.note_room(runtime, &lists);
         name
     }
 
-    pub(super) fn take_paused(&self, name: u64) -> Option<Unfinished> {
+    pub(super) fn take_paused(&self, runtime: &Runtime, name: u64) -> Option<Unfinished> {
         let mut lists = self.lists.lock();
         let (graph, charge) = lists.paused.remove(&name)?;
         lists.paused_bytes -= charge;
+        self.note_room(runtime, &lists);
         Some(graph)
+    }
+
+    /// With a paused graph for each thread, a new one would have to wait for a thread anyway, so holding it back
+    /// cannot cause a deadlock.
+    fn note_room(&self, runtime: &Runtime, lists: &Lists) {
+        let threads = runtime.region().control().settings.threads.load(Relaxed) as usize;
+        let has_one_per_thread = lists.paused.len() >= threads.min(MAX_THREADS);
+        self.is_full.store(has_one_per_thread && lists.paused_bytes >= runtime.platform.paused_limit, Relaxed);
     }
 
     /// Drops the paused graphs.

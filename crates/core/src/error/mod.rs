@@ -1,9 +1,12 @@
 //! Why a call has no result.
 
+mod launch;
+
 use alloc::boxed::Box;
 use alloc::string::String;
 use core::fmt;
 
+pub use launch::LaunchError;
 use serde::{Deserialize, Serialize};
 
 /// A call that gave no result. The method's own errors are not here: they are part of its result.
