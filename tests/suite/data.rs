@@ -1,6 +1,6 @@
 //! What crosses the boundary arrives unchanged, or is refused with the cause.
 
-use conformance_enclave::shapes::{Awkward, Even, Everything, Point};
+use conformance_enclave::shapes::{Even, Everything};
 use conformance_enclave::{is_pattern, pattern};
 use enclave_calls::{CallError, Failure};
 use proptest::collection::{btree_map, vec};
@@ -115,17 +115,6 @@ on! { every_backend:
             assert!(shown == vec![7; len] && blank == vec![2; len + 1], "{len} bytes");
             assert!(call!(client.raise_outside(&shown)) == Ok(Ok([vec![1; len], vec![8; len]])), "{len} bytes");
         }
-    }
-
-    fn a_shape_that_cannot_cross_is_refused_with_the_attribute_to_blame(case: &Case) {
-        let client = case.launch();
-        for (index, (value, attribute)) in Awkward::all().into_iter().enumerate() {
-            assert_mentions(call!(client.accept_awkward(value)).unwrap_err(), &[attribute, "did not run"]);
-            assert_mentions(call!(client.produce_awkward(index)).unwrap_err(), &[attribute, "may have run"]);
-        }
-        assert_eq!(call!(client.count()), Ok(0));
-        let plain = || Awkward::Plain(Point { x: 7 });
-        assert_eq!(call!(client.accept_awkward(plain())), Ok(plain()));
     }
 
     fn an_argument_that_its_type_rejects_never_reaches_the_method(case: &Case) {

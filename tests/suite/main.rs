@@ -24,4 +24,5 @@ mod supervision;
 mod tasks;
 mod threads;
 mod unpolled;
+mod values;
 mod waiting;

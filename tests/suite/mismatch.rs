@@ -93,3 +93,42 @@ on! { every_backend:
         assert_mentions(launch_behind!(place.backend(), original).unwrap_err(), &["`Subject`", "`Ledger`"]);
     }
 }
+
+/// An element behind one that rejects the samples of the usual types, or all samples.
+macro_rules! behind_others {
+    ($($version:ident: $after_url:ty, $after_picky:ty;)*) => {$(
+        #[allow(dead_code)]
+        mod $version {
+            #[enclave_calls::ecalls]
+            pub trait Behind {
+                fn url(&self, pair: (url::Url, $after_url));
+                fn picky(&self, pair: (values_enclave::disagreeing::Picky, $after_picky));
+            }
+
+            impl Behind for () {
+                fn url(&self, _: (url::Url, $after_url)) {}
+
+                fn picky(&self, _: (values_enclave::disagreeing::Picky, $after_picky)) {}
+            }
+        }
+    )*};
+}
+
+behind_others! {
+    unsigned: u32, u32;
+    float_after_url: f32, u32;
+    float_after_picky: u32, f32;
+    signed_after_picky: u32, i32;
+}
+
+#[test]
+fn a_change_behind_a_value_that_rejects_samples_fails_the_launch_or_the_call() {
+    let backend = || Backend::<unsigned::BehindProxy>::in_process(|_| ());
+    let picky = values_enclave::disagreeing::Picky(77);
+    assert_eq!(unsigned::BehindProxy::launch(backend()).unwrap().picky((picky, 5)), Ok(()));
+    assert!(matches!(float_after_url::BehindProxy::launch(backend().behind()), Err(LaunchError::Mismatch { .. })));
+    let float = float_after_picky::BehindProxy::launch(backend().behind()).unwrap().picky((picky, 5.0));
+    assert_mentions(float.unwrap_err(), &["Picky", "did not run"]);
+    let signed = signed_after_picky::BehindProxy::launch(backend().behind()).unwrap().picky((picky, 5));
+    assert_mentions(signed.unwrap_err(), &["Picky", "did not run"]);
+}

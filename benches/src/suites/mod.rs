@@ -14,6 +14,7 @@ mod pools;
 mod routing;
 mod service;
 mod sgx;
+mod values;
 mod wide;
 
 use anyhow::Result;
@@ -34,6 +35,8 @@ pub enum Suite {
     Gaps,
     /// Awaited calls, and the signing service under wrk.
     Async,
+    /// Large values, beside other serde codecs.
+    Values,
     /// TLS inspection and the tunnel, beside the same code with no boundary.
     Middlebox,
     /// The eleven mitigation settings, and SGXJail's experiments.
@@ -52,6 +55,7 @@ impl Suite {
             Self::Pools => pools::run(bench),
             Self::Gaps => gaps::run(bench),
             Self::Async => awaited::run(bench).and_then(|()| service::run(bench)),
+            Self::Values => values::run(bench),
             Self::Middlebox => middlebox::run(bench),
             Self::Papers => papers::run(bench),
             Self::Peers => peers::run(bench),

@@ -4,12 +4,11 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::boundary::PooledBuffer;
 use crate::error::{CallError, Failure, Fallible};
-use crate::wire::{Fingerprint, Message, Reader, WireError};
+use crate::wire::{Budget, Fingerprint, Message, Reader, WireError};
 
 /// Which thread runs a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +73,8 @@ impl Call<'_> {
 /// The front of a request, where its `&mut [u8]` buffers are.
 pub struct Buffers<'a> {
     rest: &'a mut [u8],
+    /// The bytes of the request, and those of its blank buffers.
+    len: usize,
     blank: usize,
     limit: usize,
 }
@@ -82,13 +83,13 @@ impl<'a> Buffers<'a> {
     /// Starts at the front of `arguments`.
     #[inline(always)]
     pub fn new(arguments: &'a mut [u8], limit: usize) -> Self {
-        Self { rest: arguments, blank: 0, limit }
+        Self { len: arguments.len(), rest: arguments, blank: 0, limit }
     }
 
     /// The next buffer, whose content was sent.
     #[inline]
     pub fn filled(&mut self) -> Fallible<&'a mut [u8]> {
-        let len = Reader::new(self.rest, 0).counted(1).map_err(undecoded)?.len();
+        let len = Reader::of(self.rest, 0).counted().map_err(undecoded)?.len();
         let (buffer, rest) = mem::take(&mut self.rest).split_at_mut(4 + len);
         self.rest = rest;
         Ok(&mut buffer[4..])
@@ -97,7 +98,7 @@ impl<'a> Buffers<'a> {
     /// The next buffer, whose length alone was sent.
     #[inline]
     pub fn blank(&mut self) -> Fallible<Vec<u8>> {
-        let len = Reader::new(self.rest, 0).value::<u32>().map_err(undecoded)? as usize;
+        let len = Reader::of(self.rest, 0).count().map_err(undecoded)?;
         self.rest = &mut mem::take(&mut self.rest)[4..];
         self.blank += 4 + len;
         if self.blank > self.limit {
@@ -112,7 +113,7 @@ impl<'a> Buffers<'a> {
     /// The other arguments.
     #[inline(always)]
     pub fn values(self) -> Reader<'a> {
-        Reader::new(self.rest, self.limit)
+        Reader::new(self.rest, Budget::new(self.limit, self.len + self.blank))
     }
 }
 
@@ -128,19 +129,20 @@ pub fn no_such_method() -> Box<CallError> {
     Failure::Unavailable.before_running()
 }
 
-/// Decodes a result, and checks that what follows it is one run of bytes for each length.
+/// Decodes a result with `read`, and checks that what follows it is one run of bytes for each length.
 /// Returns the result and where each run starts.
 #[inline(always)]
-pub fn split_reply<R: DeserializeOwned, const N: usize>(
+pub fn split_reply<R, const N: usize>(
     reply: &[u8],
     limit: usize,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError>,
     lengths: [usize; N],
 ) -> Fallible<(R, [usize; N])> {
-    let mut reader = Reader::new(reply, limit);
+    let mut reader = Reader::of(reply, limit);
     let mut starts = [0; N];
-    let result = reader.value().and_then(|result| {
+    let result = read(&mut reader).and_then(|result| {
         for (start, len) in starts.iter_mut().zip(lengths) {
-            let content = reader.counted(1)?;
+            let content = reader.counted()?;
             if content.len() != len {
                 return Err(Failure::Encoding("a buffer came back with another length".into()).into());
             }
@@ -153,12 +155,13 @@ pub fn split_reply<R: DeserializeOwned, const N: usize>(
 
 /// Decodes a result and fills the caller's buffers: all of them, or on an error none.
 #[inline(always)]
-pub fn read_reply<R: DeserializeOwned, const N: usize>(
+pub fn read_reply<R, const N: usize>(
     reply: &[u8],
     limit: usize,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError>,
     buffers: [&mut [u8]; N],
 ) -> Result<R, CallError> {
-    let (result, starts) = split_reply::<R, N>(reply, limit, core::array::from_fn(|index| buffers[index].len()))?;
+    let (result, starts) = split_reply::<R, N>(reply, limit, read, core::array::from_fn(|index| buffers[index].len()))?;
     for (buffer, start) in buffers.into_iter().zip(starts) {
         buffer.copy_from_slice(&reply[start..][..buffer.len()]);
     }

@@ -16,6 +16,7 @@ pub mod boundary;
 pub mod error;
 pub mod graph;
 pub mod interface;
+pub mod memory;
 pub mod protocol;
 mod rare;
 pub mod sync;

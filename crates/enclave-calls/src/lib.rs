@@ -127,8 +127,8 @@ pub use enclave_calls_host::{sgx::Sgx, Affinity, Handler, MethodStats, PoolStats
 /// `#[ecalls(ocalls = Files)]` names the trait that the enclave calls the host through. Its `FilesProxy` has to
 /// be in scope under the same path.
 ///
-/// Methods take `&self`. Arguments are serde types, references to them, `&str`, `&[T]` or `&mut [u8]`; results
-/// are owned serde types. The callee of a `&mut [u8]` sees its content and may change it; mark it `#[out]` to
+/// Methods take `&self`. Arguments are serde types, arrays of any length, `io::Result`, references to those, `&str`,
+/// `&[T]` or `&mut [u8]`; results are owned. The callee of a `&mut [u8]` sees its content and may change it; mark it `#[out]` to
 /// start the callee with zeros and save the copy.
 ///
 /// `#[route(switchless)]`, `#[route(ordinary)]` or `#[route(caller_thread)]` on a method fixes its [`Route`].
@@ -223,17 +223,26 @@ pub mod __private {
         no_such_method, owned_reply, read_reply, undecoded, Buffers, Call, Interface, Method,
     };
     pub use enclave_calls_core::trusted::ServiceFactory;
-    pub use enclave_calls_core::wire::{Fingerprint, Message, Put, PutAny};
+    pub use enclave_calls_core::wire::{Codec, Fingerprint, Message, Parts, Pick, Put, Same, Traced};
+    #[cfg(feature = "tokio")]
+    pub use enclave_calls_host::{is_brief, launch_async, Elsewhere, ServesAsync};
     #[cfg(feature = "host")]
     pub use enclave_calls_host::{
         launch,
         sgx::{exit, Attached},
         Enclave,
     };
-    #[cfg(feature = "tokio")]
-    pub use enclave_calls_host::{launch_async, ServesAsync};
     #[cfg(feature = "sgx")]
     use enclave_calls_sgx as _;
+
+    /// The traits whose methods the compiler falls back on, for a type that an inherent method does not take.
+    pub mod choices {
+        #[cfg(feature = "host")]
+        pub use enclave_calls_core::wire::PickIo as _;
+        pub use enclave_calls_core::wire::{PickContainer as _, PickOther as _, PutAny as _};
+        #[cfg(feature = "tokio")]
+        pub use enclave_calls_host::Here as _;
+    }
 
     /// In an enclave, the host's proxy is only a name.
     #[cfg(not(feature = "host"))]

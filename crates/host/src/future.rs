@@ -52,7 +52,7 @@ pub async fn submit<'a>(
     instance: &'a Instance,
     options: &Options,
     method: u16,
-    request: &Message<'_>,
+    request: &mut Message<'_>,
 ) -> Fallible<Submitted<'a>> {
     let terms = Terms::new(&instance.reactor.connection, options)?;
     let copy = before(terms.deadline, instance.staging.copy(request, &terms)).await;

@@ -101,11 +101,10 @@ fn greet(reactor: &Reactor, settings: &Settings, name: &'static str, fingerprint
         CallError::Failed { reason, .. } => LaunchError::Setup(reason.to_string()),
     };
     let bounded = Options { timeout: Some(settings.launch_timeout), ..Options::default() };
-    let (mut hello, mut inbox) = (Message::new(8), Inbox::default());
-    hello.put_copy(&fingerprint);
+    let (hello, mut inbox) = (Message::own(8, &fingerprint), Inbox::default());
     blocking::call(reactor, &bounded, reserved::HELLO, &hello, &mut inbox).map_err(failed)?;
     let (enclave, theirs): (String, u64) =
-        wire::decode(inbox.bytes(), 0).map_err(|error| failed(error.after_starting()))?;
+        wire::decode(inbox.bytes()).map_err(|error| failed(error.after_starting()))?;
     if theirs != fingerprint {
         return Err(LaunchError::Mismatch { host: name, enclave });
     }

@@ -24,6 +24,8 @@ mod deadlock;
 mod future;
 mod launch;
 mod lifecycle;
+#[cfg(feature = "tokio")]
+mod long_requests;
 #[cfg(all(loom, test))]
 #[path = "../../../tests/host_models/mod.rs"]
 mod models;
@@ -52,6 +54,7 @@ pub use {
     connection::{Awaited, ServesAsync},
     enclave_calls_policy::settings::Backoff,
     launch::launch_async,
+    long_requests::{is_brief, Elsewhere, Here},
     proxy::AsyncEnclave,
     supervisor::Supervised,
 };

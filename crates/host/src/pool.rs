@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::boundary::layout::{Direction, ThreadActivity, MAX_WORKERS};
 use enclave_calls_core::boundary::{Region, Word};
+use enclave_calls_core::memory::stack;
 
 use crate::os::{futex, process, threads};
 
@@ -24,6 +25,7 @@ pub trait Server {
 pub fn set_up<S: Server>(server: &S, number: usize) {
     server.region().queue(S::DIRECTION).thread(number).id.store(nix::unistd::gettid().as_raw() as u64, Relaxed);
     process::ensure_signal_stack();
+    stack::end();
 }
 
 /// The thread's body. A confined one cannot change how it is scheduled.

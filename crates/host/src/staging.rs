@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use enclave_calls_core::boundary::PooledBuffer;
 use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::wire::Message;
 use tokio::sync::{Notify, Semaphore};
@@ -41,8 +40,8 @@ impl Staging {
         }))
     }
 
-    pub async fn copy(&self, request: &Message<'_>, terms: &Terms) -> Fallible<Request> {
-        let (budget, len, mut bytes) = (&self.0, request.len(), PooledBuffer::default());
+    pub async fn copy(&self, request: &mut Message<'_>, terms: &Terms) -> Fallible<Request> {
+        let (budget, len) = (&self.0, request.len());
         // The copies that would have to go first may be waiting for the handler that waits for this one.
         while len > SMALL && terms.dependency.is_none() {
             let has_room = budget.has_room.notified();
@@ -52,8 +51,8 @@ impl Staging {
             terms.check_joining()?;
             has_room.await;
         }
-        let may_yield = budget.yielding.try_acquire();
-        for start in (0..len).step_by(SLICE) {
+        let (may_yield, mut bytes) = (budget.yielding.try_acquire(), request.take_bytes().unwrap_or_default());
+        for start in (bytes.len()..len).step_by(SLICE) {
             if start > 0 && may_yield.is_ok() {
                 tokio::task::yield_now().await;
             }

@@ -157,7 +157,7 @@ fn launchers(ocalls: Option<&Type>, twin: &Ident) -> (TokenStream, TokenStream) 
     )
 }
 
-fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -> TokenStream {
+fn graph_method(method @ Method { number, name, docs, arguments, result, .. }: &Method) -> TokenStream {
     let names: Vec<_> = arguments.iter().map(|argument| &argument.name).collect();
     let bound = |Argument { declared, passing, .. }: &Argument| match passing {
         Passing::Reference { target, owned, .. } => {
@@ -170,6 +170,8 @@ fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -
         }
     };
     let (bounds, draft) = (arguments.iter().map(bound), Ident::new("draft", Span::mixed_site()));
+    let (codecs, result_codec) =
+        (arguments.iter().map(|argument| argument.written().codec()), method.returned().codec());
     quote! {
         #(#docs)*
         ///
@@ -177,8 +179,8 @@ fn graph_method(Method { number, name, docs, arguments, result, .. }: &Method) -
         #[inline]
         pub fn #name<'__lent>(&mut self, #(#names: impl #bounds),*) -> ::enclave_calls::Node<#result> {
             let mut #draft = self.0.begin(#number);
-            #(#names.add_to(&mut #draft);)*
-            #draft.finish()
+            #(#names.add_to(&mut #draft, #codecs);)*
+            #draft.finish(|bytes, limit| #result_codec.decode(bytes, limit))
         }
     }
 }

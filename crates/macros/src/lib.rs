@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod codecs;
 mod ecalls;
 mod glue;
 mod model;

@@ -31,12 +31,16 @@ pub struct Method {
     pub route: Option<Ident>,
     pub arguments: Vec<Argument>,
     pub result: Type,
+    /// The place of the result's schema among the interface's. Those of the arguments come just before it.
+    pub schema: usize,
 }
 
 pub struct Argument {
     pub name: Ident,
     pub declared: Type,
     pub passing: Passing,
+    /// The place of its schema among the interface's.
+    pub schema: usize,
 }
 
 pub enum Passing {
@@ -76,7 +80,8 @@ impl Interface {
         for member in &mut item.items {
             match member {
                 TraitItem::Fn(method) => {
-                    methods.push(Method::read(method, methods.len() as u16, direction, &mut errors))
+                    let first_schema = methods.last().map_or(0, |last: &Method| last.schema + 1);
+                    methods.push(Method::read(method, (methods.len() as u16, first_schema), direction, &mut errors))
                 }
                 other => errors.add(other, "an interface can hold only methods"),
             }
@@ -87,7 +92,12 @@ impl Interface {
 }
 
 impl Method {
-    fn read(method: &mut TraitItemFn, number: u16, direction: Direction, errors: &mut Errors) -> Self {
+    fn read(
+        method: &mut TraitItemFn,
+        (number, first_schema): (u16, usize),
+        direction: Direction,
+        errors: &mut Errors,
+    ) -> Self {
         let signature = &mut method.sig;
         if let Some(keyword) = &signature.asyncness {
             errors.add(keyword, "declare a plain `fn`: the async proxy and handler are generated from it");
@@ -121,10 +131,10 @@ impl Method {
         };
         Portable { errors, is_result: true }.visit_type(&result);
         let arguments = signature.inputs.iter_mut().enumerate().filter_map(|(index, input)| match input {
-            FnArg::Typed(typed) => Some(Argument::read(typed, index, direction, errors)),
+            FnArg::Typed(typed) => Some(Argument::read(typed, (index, first_schema + index), direction, errors)),
             FnArg::Receiver(_) => None,
         });
-        let arguments = arguments.collect();
+        let (arguments, schema) = (arguments.collect(), first_schema + signature.inputs.len());
         let route = take(&mut method.attrs, "route").and_then(|attribute| {
             match attribute.parse_args::<Ident>().map(|route| route.to_string()).as_deref() {
                 Ok("auto") => return Some(format_ident!("Auto")),
@@ -135,7 +145,7 @@ impl Method {
             }
             None
         });
-        Self { number, name: signature.ident.clone(), docs: docs(&method.attrs), route, arguments, result }
+        Self { number, name: signature.ident.clone(), docs: docs(&method.attrs), route, arguments, result, schema }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Argument> {
@@ -148,7 +158,12 @@ impl Method {
 }
 
 impl Argument {
-    fn read(typed: &mut syn::PatType, index: usize, direction: Direction, errors: &mut Errors) -> Self {
+    fn read(
+        typed: &mut syn::PatType,
+        (index, schema): (usize, usize),
+        direction: Direction,
+        errors: &mut Errors,
+    ) -> Self {
         let name = match &*typed.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument_{index}"),
@@ -165,7 +180,9 @@ impl Argument {
                 let in_place = is_bytes(target) || is_named(target, "str") || is_named(target, "Path");
                 let owned = match target {
                     Type::Slice(syn::TypeSlice { elem, .. }) => parse_quote!(::enclave_calls::__private::Vec<#elem>),
-                    _ if in_place => parse_quote!(<#target as ::enclave_calls::__private::ToOwned>::Owned),
+                    _ if in_place || is_named(target, "CStr") || is_named(target, "OsStr") => {
+                        parse_quote!(<#target as ::enclave_calls::__private::ToOwned>::Owned)
+                    }
                     _ => target.clone(),
                 };
                 Passing::Reference { target: Box::new(target.clone()), owned: Box::new(owned), in_place }
@@ -178,7 +195,7 @@ impl Argument {
             (_, Some(attribute), _) | (_, _, Some(attribute)) => errors.add(attribute, "this is for `&mut [u8]` only"),
             _ => Portable { errors, is_result: false }.visit_type(&typed.ty),
         }
-        Self { name, declared: (*typed.ty).clone(), passing }
+        Self { name, declared: (*typed.ty).clone(), passing, schema }
     }
 }
 
@@ -216,7 +233,7 @@ impl Visit<'_> for Portable<'_> {
 }
 
 /// A type that came through `macro_rules` is wrapped in an invisible group.
-fn ungrouped(outer: &Type) -> &Type {
+pub fn ungrouped(outer: &Type) -> &Type {
     match outer {
         Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => ungrouped(elem),
         other => other,

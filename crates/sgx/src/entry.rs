@@ -11,9 +11,6 @@ use enclave_calls_core::trusted::{entry, Platform, ServiceFactory, Trusted};
 
 use crate::instance::TRUSTED;
 
-/// An eighth of an image's default heap.
-const PAUSED_LIMIT: usize = 8 << 20;
-
 extern "Rust" {
     /// Defined by `export!`.
     fn enclave_calls_service_factory() -> ServiceFactory;
@@ -61,7 +58,8 @@ fn open(address: usize) {
         TRUSTED.call_once(|| {
             #[cfg(feature = "image")]
             crate::cpuid_table::fill();
-            let platform = Platform { exit, has_crashed: Some(has_crashed), paused_limit: PAUSED_LIMIT };
+            let paused_limit = crate::memory::declare() / 8;
+            let platform = Platform { exit, has_crashed: Some(has_crashed), paused_limit };
             // SAFETY: `export!` defines the function with this signature.
             Trusted::new(region.take().expect("checked above"), platform, unsafe { enclave_calls_service_factory() })
         });

@@ -17,5 +17,6 @@ mod cpuid_table;
 mod entry;
 #[cfg(not(test))]
 mod instance;
+mod memory;
 #[cfg(feature = "runtime")]
 mod runtime;

@@ -7,6 +7,7 @@ use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 
 use enclave_calls_core::error::Ending;
+use enclave_calls_core::memory::heap;
 use enclave_calls_core::protocol::frame::{self, Activity};
 
 use crate::instance::TRUSTED;
@@ -25,30 +26,45 @@ struct Heap;
 #[global_allocator]
 static HEAP: Heap = Heap;
 
+/// What the SDK's dlmalloc takes for a block: a header of 8 bytes, rounded up to 16, and at least 32.
+fn footprint(size: usize) -> isize {
+    (size.wrapping_add(8 + 15) & !15).max(32) as isize
+}
+
+/// Notes the change in the heap's use, if `block` was allocated.
+fn counted(block: *mut u8, change: isize) -> *mut u8 {
+    if !block.is_null() {
+        heap::note_use(change);
+    }
+    block
+}
+
 // SAFETY: the SDK's allocator is thread-safe, and `realloc` is used only for the alignment that it keeps.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the alignment is a power of two.
-        unsafe { memalign(layout.align(), layout.size()).cast() }
+        counted(unsafe { memalign(layout.align(), layout.size()).cast() }, footprint(layout.size()))
     }
 
-    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        heap::note_use(-footprint(layout.size()));
         // SAFETY: the block came from this allocator.
         unsafe { free(block.cast()) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let change = footprint(size) - footprint(layout.size());
         // SAFETY: the block came from this allocator, with this layout.
         unsafe {
             if layout.align() <= 8 {
-                return realloc(block.cast(), size).cast();
+                return counted(realloc(block.cast(), size).cast(), change);
             }
             let moved: *mut u8 = memalign(layout.align(), size).cast();
             if !moved.is_null() {
                 moved.copy_from_nonoverlapping(block, size.min(layout.size()));
                 free(block.cast());
             }
-            moved
+            counted(moved, change)
         }
     }
 }

@@ -14,7 +14,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use enclave_calls::{CallError, TaskError};
-use shapes::{Awkward, Even, Everything};
+use shapes::{Even, Everything};
 pub use state::State;
 use tasks::{Outcome, Step};
 
@@ -70,10 +70,6 @@ pub trait Subject {
     fn produce(&self, len: usize) -> Vec<u8>;
     /// Adds `step` to each byte of both buffers.
     fn raise_by(&self, shown: &mut [u8], step: u8, #[out] blank: &mut [u8]);
-    /// Counts, and returns `value`.
-    fn accept_awkward(&self, value: Awkward) -> Awkward;
-    /// One of [`Awkward::all`].
-    fn produce_awkward(&self, index: usize) -> Awkward;
     /// Counts, and returns half of `value`.
     fn halve(&self, value: Even) -> u64;
 

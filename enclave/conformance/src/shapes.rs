@@ -25,59 +25,6 @@ pub enum Everything {
     Map(BTreeMap<String, Self>),
 }
 
-/// The serde shapes that need a self-describing format, and one that does not.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Awkward {
-    Untagged(Untagged),
-    Flattened(Flattened),
-    Skipping(Skipping),
-    Tagged(Tagged),
-    Plain(Point),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Untagged {
-    Number(u32),
-    Text(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Flattened {
-    #[serde(flatten)]
-    point: Point,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Skipping {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    first: Option<u8>,
-    second: u8,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind")]
-pub enum Tagged {
-    Only { value: u32 },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Point {
-    pub x: u32,
-}
-
-impl Awkward {
-    /// A value of each shape that cannot cross, with the attribute to blame.
-    pub fn all() -> [(Self, &'static str); 4] {
-        [
-            (Self::Untagged(Untagged::Number(7)), "untagged"),
-            (Self::Flattened(Flattened { point: Point { x: 7 } }), "flatten"),
-            (Self::Skipping(Skipping { first: None, second: 0 }), "skip_serializing_if"),
-            (Self::Tagged(Tagged::Only { value: 7 }), "tag"),
-        ]
-    }
-}
-
 /// Any number can be sent as this, but only an even one is received.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "u64")]

@@ -12,7 +12,7 @@ use enclave_calls::{CallError, Stock, Supplier, Task, TaskError};
 use sha2::Digest;
 use spin::{Mutex, RwLock};
 
-use crate::shapes::{Awkward, Even, Everything};
+use crate::shapes::{Even, Everything};
 use crate::tasks::{self, History, Outcome, Serial, Step};
 use crate::{heap, is_pattern, pattern, OutsideProxy, Subject};
 
@@ -96,15 +96,6 @@ impl Subject for State {
 
     fn raise_by(&self, shown: &mut [u8], step: u8, blank: &mut [u8]) {
         shown.iter_mut().chain(blank).for_each(|byte| *byte = byte.wrapping_add(step));
-    }
-
-    fn accept_awkward(&self, value: Awkward) -> Awkward {
-        self.bump();
-        value
-    }
-
-    fn produce_awkward(&self, index: usize) -> Awkward {
-        Awkward::all()[index].0.clone()
     }
 
     fn halve(&self, value: Even) -> u64 {

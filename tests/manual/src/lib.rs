@@ -10,3 +10,6 @@ mod getting_started {}
 
 #[doc = include_str!("../../../docs/tasks.md")]
 mod tasks {}
+
+#[doc = include_str!("../../../docs/values.md")]
+mod values {}

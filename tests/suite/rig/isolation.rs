@@ -12,7 +12,7 @@ use enclave_calls::Sgx;
 
 use super::{Place, PATIENCE};
 
-/// Set in a test's own process, to the subject's image or to nothing.
+/// Set in a test's own process, to its enclave's image or to nothing.
 const IMAGE: &str = "CONFORMANCE_IMAGE";
 
 pub fn on_backend(kind: Kind, test: impl FnOnce(&Place)) {
@@ -21,7 +21,10 @@ pub fn on_backend(kind: Kind, test: impl FnOnce(&Place)) {
     }
     match kind.sgx() {
         None => supervise(PathBuf::new()),
-        Some(_) if has_sdk() => supervise(subject_image()),
+        Some(_) if has_sdk() => supervise(match test_name().starts_with("values::") {
+            true => backends::development_image("values-enclave", Sgx::Simulation).unwrap(),
+            false => subject_image(),
+        }),
         Some(_) => {}
     }
 }

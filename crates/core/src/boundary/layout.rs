@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{EventCount, WaitWord, Word, WorkerWord};
 
 /// Changes with the layout, the protocol or the wire format.
-pub const VERSION: u64 = u64::from_le_bytes(*b"encalls3");
+pub const VERSION: u64 = u64::from_le_bytes(*b"encalls4");
 /// The most slots in one direction.
 pub const MAX_SLOTS: usize = 4096;
 /// The most methods in one trait.

@@ -36,6 +36,28 @@ impl Outbox {
         self.len += bytes.len();
     }
 
+    /// The room that is left.
+    #[inline(always)]
+    pub fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
+        &mut self.bytes[self.len..Self::CAPACITY]
+    }
+
+    /// Appends the first `len` bytes of [`Outbox::spare`].
+    ///
+    /// # Safety
+    /// They have been written.
+    #[inline(always)]
+    pub unsafe fn advance(&mut self, len: usize) {
+        self.len += len;
+        self.push(&[]);
+    }
+
+    /// Keeps at most `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+        self.push(&[]);
+    }
+
     /// The bytes so far.
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use spin::mutex::SpinMutex;
 
 use crate::error::Failure;
+use crate::memory::heap;
 
 /// Up to this size, the allocator is faster.
 const TINY: usize = 1024;
@@ -23,9 +24,12 @@ static KEEPS_LARGE: AtomicBool = AtomicBool::new(false);
 
 /// Makes room for exactly `more` items whose number the other side chose. Where there is a kernel to ask, a large
 /// buffer gets huge pages: faulting it in page by page would take several times as long as filling it.
+#[inline]
 pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<(), Failure> {
     let size = buffer.len().saturating_add(more).saturating_mul(core::mem::size_of::<T>());
-    buffer.try_reserve_exact(more).map_err(|_| Failure::NoMemory { size: size as u64 })?;
+    if !heap::has_room(size) || buffer.try_reserve_exact(more).is_err() {
+        return Err(Failure::NoMemory { size: size as u64 });
+    }
     #[cfg(all(feature = "std", target_os = "linux", not(miri)))]
     if size >= 4 << 20 {
         const HUGE_PAGE: usize = 2 << 20;

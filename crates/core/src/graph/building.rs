@@ -1,16 +1,13 @@
 //! Writes a graph's request, one argument at a time. For a few scalars, a call compiles to a few stores.
 
 use alloc::vec::Vec;
-use core::marker::PhantomData;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
-
-use serde::Serialize;
 
 use super::{too_many_nodes, Piece, Results, FEEDS, KEPT, MAX_NODES};
 use crate::boundary::{Inbox, PooledBuffer};
 use crate::error::{Failure, Fallible};
-use crate::wire::Message;
+use crate::wire::{Codec, Message, Writes};
 
 /// The request of a graph.
 pub struct Builder {
@@ -35,16 +32,22 @@ pub struct Draft<'a> {
 
 /// A call in a graph, whose result is a `T`.
 pub struct Node<T> {
-    pub(super) graph: u32,
-    pub(super) index: u32,
-    /// Its place in the request.
-    start: u32,
-    content_of_ok: bool,
-    result: PhantomData<fn() -> T>,
+    pub(super) place: Place,
+    /// Decodes its result, within a message limit.
+    pub(super) decode: fn(&[u8], usize) -> Result<T, Failure>,
 }
 
 /// The content of a call's `Ok`, as an argument. See [`Node::ok`].
-pub struct OkOf<T>(pub(super) Node<T>);
+pub struct OkOf<T>(pub(super) Place, core::marker::PhantomData<fn() -> T>);
+
+/// Which call of which graph.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub graph: u32,
+    pub index: u32,
+    /// Where it starts in the request.
+    start: u32,
+}
 
 impl Builder {
     /// A graph whose request may have `limit` bytes.
@@ -67,7 +70,7 @@ impl Builder {
 
     /// Has the result of `node` returned even though it feeds another call.
     pub fn keep<T>(&mut self, node: Node<T>) {
-        self.flag(node, KEPT);
+        self.flag(node.place, KEPT);
     }
 
     /// The request, which asks for so many helpers. While the graph `is_held` for lack of room, that is a graph of no
@@ -92,7 +95,7 @@ impl Builder {
 
     /// Sets a flag beside the method of `node`, which has to be of this graph.
     #[inline(always)]
-    fn flag<T>(&mut self, node: Node<T>, flag: u16) {
+    fn flag(&mut self, node: Place, flag: u16) {
         match self.bytes.get_mut(node.start as usize + 1).filter(|_| node.graph == self.serial) {
             Some(flags) => *flags |= flag.to_le_bytes()[1],
             None => self.fail(Failure::NotReturned),
@@ -108,7 +111,7 @@ impl Builder {
 impl Draft<'_> {
     /// Ends the call, after its last argument.
     #[inline(always)]
-    pub fn finish<T>(self) -> Node<T> {
+    pub fn finish<T>(self, decode: fn(&[u8], usize) -> Result<T, Failure>) -> Node<T> {
         let Self { graph, start, pieces, .. } = self;
         let (index, size) = (graph.count as u32, graph.bytes.len());
         graph.bytes[start + 2] = pieces;
@@ -118,7 +121,7 @@ impl Draft<'_> {
             graph.bytes.truncate(start);
             graph.fail(Failure::TooLarge { size: size as u64, limit: graph.limit as u64 });
         }
-        Node { graph: graph.serial, index, start: start as u32, content_of_ok: false, result: PhantomData }
+        Node { place: Place { graph: graph.serial, index, start: start as u32 }, decode }
     }
 
     #[inline(always)]
@@ -129,9 +132,9 @@ impl Draft<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn add_value<T: Serialize + ?Sized>(&mut self, value: &T) {
+    pub(super) fn add_value<T: ?Sized>(&mut self, codec: Codec<impl Writes<T>>, value: &T) {
         let mut encoded = Message::new(self.graph.limit);
-        encoded.put(value);
+        codec.put(value, &mut encoded);
         let (piece, len) = match self.open_piece {
             Some((piece, earlier)) => {
                 self.graph.bytes[piece..][..4].copy_from_slice(&Piece::Bytes(earlier + encoded.len()).encode());
@@ -146,10 +149,9 @@ impl Draft<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn add_result<T>(&mut self, node: Node<T>) {
-        let index = node.index as usize;
+    pub(super) fn add_result(&mut self, node: Place, piece: fn(usize) -> Piece) {
         self.graph.flag(node, FEEDS);
-        self.add_piece(if node.content_of_ok { Piece::Ok(index) } else { Piece::Result(index) });
+        self.add_piece(piece(node.index as usize));
         self.open_piece = None;
     }
 }
@@ -158,7 +160,7 @@ impl<T, E> Node<Result<T, E>> {
     /// Feeds the content of this call's `Ok` to another, which fails with [`Failure::Dependency`] on an `Err`.
     /// To see that `Err`, `keep` this node.
     pub fn ok(self) -> OkOf<T> {
-        OkOf(Node { graph: self.graph, index: self.index, start: self.start, content_of_ok: true, result: PhantomData })
+        OkOf(self.place, core::marker::PhantomData)
     }
 }
 

@@ -88,7 +88,7 @@ pub fn too_many_nodes() -> Failure {
 
 /// The error in a `FAILED` entry.
 pub fn read_failure(report: &[u8]) -> CallError {
-    match wire::decode(report, report.len()) {
+    match wire::decode(report) {
         Ok((reason, may_have_run)) => CallError::Failed { reason, may_have_run },
         Err(unreadable) => *unreadable.after_starting(),
     }

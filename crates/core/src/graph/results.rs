@@ -3,12 +3,10 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use serde::de::DeserializeOwned;
-
 use super::{outcome, read_failure, Node};
 use crate::boundary::PooledBuffer;
 use crate::error::{CallError, Failure};
-use crate::wire;
+use crate::wire::Reader;
 
 /// The outcome of each call of a graph.
 pub struct Results {
@@ -51,11 +49,16 @@ impl Results {
 
     /// The result of one call, or why it has none.
     #[inline(always)]
-    pub fn get<T: DeserializeOwned>(&self, node: Node<T>) -> Result<T, CallError> {
-        let start = self.starts.get(node.index as usize).filter(|_| node.graph == self.graph);
+    pub fn get<T>(&self, node: Node<T>) -> Result<T, CallError> {
+        let start = self.starts.get(node.place.index as usize).filter(|_| node.place.graph == self.graph);
         let entry = start.and_then(|&start| entry_at(&self.reply, start as usize));
         match entry.map(|(outcome, content)| (outcome, &self.reply[content])) {
-            Some((outcome::VALUE, bytes)) => Ok(wire::decode(bytes, self.limit).map_err(Failure::after_starting)?),
+            Some((outcome::VALUE, bytes)) => {
+                // A scalar is read here, which saves each result of a batch an indirect call.
+                let mut reader = Reader::of(bytes, 0);
+                let scalar = reader.scalar().and_then(Result::ok).filter(|_| reader.finish().is_ok());
+                Ok(scalar.map_or_else(|| (node.decode)(bytes, self.limit), Ok).map_err(Failure::after_starting)?)
+            }
             Some((outcome::FAILED, report)) => Err(read_failure(report)),
             _ => Err(*Failure::NotReturned.after_starting()),
         }

@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 
 use super::frame::{self, Activity};
+use super::window::CHUNK_BYTES;
 use super::{receive, serving, Flag, Flow, Kind, Link, Role, Side, NESTING_LIMIT};
 use crate::boundary::{Inbox, PooledBuffer};
 use crate::error::{CallError, Failure, Fallible};
@@ -36,13 +37,17 @@ pub(super) fn answer(
     arguments: Fallible<&mut [u8]>,
     backlog: &mut Rare<Backlog>,
 ) -> Fallible {
-    let method = link.last().method();
+    let (method, is_long) = (link.last().method(), link.last().size() > CHUNK_BYTES);
     let mut reply = |result: &Message<'_>| {
         // A method whose own call was cut off by the end has computed its result from that error.
         side.check()?;
         send(side, link, Kind::Reply, method, result, backlog)?;
         // The turn has passed, so a call from the result's destructor must not use this slot.
         link.set(Flag::Replied, true);
+        // Dropping large arguments takes about as long as making them, and the caller need not sleep through that.
+        if is_long {
+            link.wake_peer(side);
+        }
         Ok(())
     };
     let depth = frame::serving(side.identity(), |_, depth| depth).unwrap_or(0) + 1;
@@ -71,9 +76,7 @@ pub fn reply(side: &impl Side, link: &Link<'_>, result: Fallible<&[u8]>) -> Fall
 /// The message that tells a caller why its call failed.
 #[cold]
 pub fn report(error: &CallError) -> Message<'static> {
-    let mut report = Message::new(usize::MAX);
-    report.put_copy(&(error.failure().unwrap_or(&Failure::Unavailable), error.may_have_run()));
-    report
+    Message::own(usize::MAX, &(error.failure().unwrap_or(&Failure::Unavailable), error.may_have_run()))
 }
 
 #[cold]

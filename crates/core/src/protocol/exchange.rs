@@ -199,7 +199,7 @@ pub fn call_back<const N: usize>(
 
 #[cold]
 fn read_report(side: &impl Side, report: &[u8]) -> Box<CallError> {
-    match wire::decode(report, report.len()) {
+    match wire::decode(report) {
         Ok((reason, may_have_run)) => Box::new(CallError::Failed { reason, may_have_run }),
         Err(_) => side.end(Ending::Protocol(Violation::BadReport)),
     }

@@ -8,10 +8,9 @@ use crate::error::{Ending, Violation};
 use crate::wire::{self, Message};
 
 /// Leaves `cause` for the host. The caller makes sure that only the first cause is written.
-/// A cause with under 180 bytes of text needs no heap.
+/// A cause with under 150 bytes of text needs no heap.
 pub fn write(control: &Control, cause: &Ending) {
-    let mut message = Message::new((EXIT_REPORT_WORDS - 1) * 8);
-    message.put_copy(cause);
+    let message = Message::own((EXIT_REPORT_WORDS - 1) * 8, cause);
     if message.check().is_ok() {
         message.copy_to(&control.exit_report.0[1..], 0, message.len());
     }
@@ -31,5 +30,5 @@ pub fn read(control: &Control) -> Option<Ending> {
     inbox.append(&words[..len.div_ceil(8)]);
     // Only the host can know these two.
     let is_possible = |cause: &Ending| !matches!(cause, Ending::ShutDown | Ending::Forked);
-    Some(wire::decode(inbox.bytes(), len).ok().filter(is_possible).unwrap_or(Ending::Protocol(Violation::BadReport)))
+    Some(wire::decode(inbox.bytes()).ok().filter(is_possible).unwrap_or(Ending::Protocol(Violation::BadReport)))
 }

@@ -102,7 +102,7 @@ impl Program {
     /// Until this has matched, no method runs.
     #[cold]
     pub fn greet(&self, runtime: &Runtime, call: Call<'_>) -> Fallible {
-        let expected: u64 = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
+        let expected: u64 = wire::decode(call.arguments).map_err(Failure::before_running)?;
         let fingerprint = (self.factory.fingerprint)();
         if fingerprint == expected {
             if self.greeted.swap(true, Relaxed) {
@@ -111,9 +111,7 @@ impl Program {
             let service = (self.factory.construct)(Host::of(runtime.shared()));
             self.service.call_once(|| service);
         }
-        let mut reply = Message::new(call.limit);
-        reply.put_copy(&(self.factory.name, fingerprint));
-        (call.reply)(&reply)
+        (call.reply)(&Message::own(call.limit, &(self.factory.name, fingerprint)))
     }
 }
 

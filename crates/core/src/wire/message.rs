@@ -1,9 +1,8 @@
 //! A message on its way out: encoded bytes, with large flat values borrowed instead of copied.
 
-use serde::Serialize;
+use core::mem::MaybeUninit;
 
-use super::encode::Encoder;
-use super::{bulk, WireError};
+use super::error::WireError;
 use crate::boundary::{self, Outbox, PooledBuffer, Word};
 use crate::error::Failure;
 use crate::rare::Rare;
@@ -13,6 +12,9 @@ const MOST_LOANS: usize = 4;
 /// Shorter slices are cheaper to copy than to track.
 const SHORTEST_LOAN: usize = 96;
 
+/// Is asked now and then, with the bytes that a message is about to have copied, whether encoding goes on.
+pub type Pace = fn(usize) -> bool;
+
 /// Encoded values. Writing cannot fail: the first problem is kept for [`Message::check`], and the size goes on
 /// being counted so that the error can name it.
 pub struct Message<'a> {
@@ -20,6 +22,8 @@ pub struct Message<'a> {
     near: Outbox,
     copied: usize,
     limit: usize,
+    /// If set, it can stop the encoding.
+    pub pace: Option<Pace>,
     long: Rare<Long<'a>>,
 }
 
@@ -32,13 +36,14 @@ struct Long<'a> {
     loans: [Option<(&'a [u8], usize)>; MOST_LOANS],
     lent: usize,
     problem: Option<WireError>,
+    is_stopped: bool,
 }
 
 impl<'a> Message<'a> {
     /// An empty message that may grow to `limit` bytes, or to what it holds in place if that is more.
     #[inline(always)]
     pub fn new(limit: usize) -> Self {
-        Self { near: Outbox::default(), copied: 0, limit, long: Rare::default() }
+        Self { near: Outbox::default(), copied: 0, limit, pace: None, long: Rare::default() }
     }
 
     /// A message of bytes that are already encoded.
@@ -47,26 +52,6 @@ impl<'a> Message<'a> {
         let mut message = Self::new(usize::MAX);
         message.lend(bytes);
         message
-    }
-
-    /// Appends `value`, borrowing its content if it is a string or a vector of numbers.
-    #[inline(always)]
-    pub fn put<T: Serialize + ?Sized>(&mut self, value: &'a T) {
-        match bulk::content(value) {
-            Some((count, bytes)) => {
-                self.put_count(count);
-                self.lend(bytes);
-            }
-            None => self.put_copy(value),
-        }
-    }
-
-    /// Appends `value`, and keeps no borrow of it.
-    #[inline(always)]
-    pub fn put_copy<T: Serialize + ?Sized>(&mut self, value: &T) {
-        if let Err(problem) = value.serialize(Encoder::new(self)) {
-            self.fail(problem);
-        }
     }
 
     /// Appends a length. One that does not fit belongs to a message over any limit.
@@ -103,6 +88,65 @@ impl<'a> Message<'a> {
         far.extend_from_slice(bytes);
     }
 
+    /// As [`Message::write`], unless the pace says to stop. Says whether it goes on.
+    pub(super) fn write_paced(&mut self, bytes: &[u8]) -> bool {
+        if self.is_stopped() || self.pace.is_some_and(|goes_on| !goes_on(self.copied + bytes.len())) {
+            self.long.get_or_insert_with(Long::default).is_stopped = true;
+            return false;
+        }
+        self.write(bytes);
+        true
+    }
+
+    /// Whether its pace has stopped it.
+    #[inline(always)]
+    pub fn is_stopped(&self) -> bool {
+        self.long.as_ref().is_some_and(|long| long.is_stopped)
+    }
+
+    /// The room that [`Message::write`] would use before it has to allocate.
+    #[inline(always)]
+    pub(super) fn spare(&mut self) -> &mut [MaybeUninit<u8>] {
+        match &mut *self.long {
+            Some(long) if self.copied > NEAR_BYTES => long.far.spare_capacity_mut(),
+            _ => self.near.spare(),
+        }
+    }
+
+    /// # Safety
+    /// The first `len` bytes of [`Message::spare`] have been written.
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    pub(super) unsafe fn advance(&mut self, len: usize) {
+        // SAFETY: the caller vouches for the bytes, and this is the buffer that `spare` chose.
+        unsafe {
+            match &mut *self.long {
+                Some(Long { far, .. }) if self.copied > NEAR_BYTES => {
+                    let end = far.len() + len;
+                    far.set_len(end);
+                }
+                _ => self.near.advance(len),
+            }
+        }
+        self.copied += len;
+    }
+
+    /// Drops the bytes that were copied from `position` on, unless it has failed. Says whether it did.
+    pub(super) fn rewind(&mut self, position: usize) -> bool {
+        if self.is_stopped() || self.check().is_err() {
+            return false;
+        }
+        match &mut *self.long {
+            Some(long) if position > NEAR_BYTES => long.far.truncate(position),
+            long => {
+                long.iter_mut().for_each(|long| long.far = PooledBuffer::default());
+                self.near.truncate(position);
+            }
+        }
+        self.copied = position;
+        true
+    }
+
     /// Appends bytes as they are, by reference if that pays.
     #[inline(always)]
     pub fn lend(&mut self, bytes: &'a [u8]) {
@@ -115,9 +159,29 @@ impl<'a> Message<'a> {
         self.write(bytes);
     }
 
+    /// Appends a count of bytes, and borrows them.
+    #[inline(always)]
+    pub fn put_bytes(&mut self, bytes: &'a [u8]) {
+        self.lend_counted(&[], (bytes.len(), bytes));
+    }
+
+    /// Appends `prefix`, a count and its elements, which it borrows.
+    #[inline(always)]
+    pub(super) fn lend_counted(&mut self, prefix: &[u8], (count, elements): (usize, &'a [u8])) {
+        self.write(prefix);
+        self.put_count(count);
+        self.lend(elements);
+    }
+
+    /// The bytes that it does not borrow.
+    #[inline(always)]
+    pub(super) fn copied_bytes(&self) -> &[u8] {
+        self.long.as_ref().filter(|_| self.copied > NEAR_BYTES).map_or(self.near.bytes(), |long| &long.far)
+    }
+
     /// Overwrites bytes that were written at `position`.
     #[inline(always)]
-    pub fn patch(&mut self, position: usize, bytes: &[u8]) {
+    pub(super) fn patch(&mut self, position: usize, bytes: &[u8]) {
         let copied = match &mut *self.long {
             Some(long) if self.copied > NEAR_BYTES => &mut long.far,
             _ => self.near.bytes_mut(),
@@ -129,7 +193,7 @@ impl<'a> Message<'a> {
 
     /// Where the next copied byte goes, for [`Message::patch`].
     #[inline(always)]
-    pub fn position(&self) -> usize {
+    pub(super) fn position(&self) -> usize {
         self.copied
     }
 
@@ -180,6 +244,12 @@ impl<'a> Message<'a> {
         writer.finish();
     }
 
+    /// Takes the bytes of a long message that borrows none, after which it must not be read.
+    pub fn take_bytes(&mut self) -> Option<PooledBuffer> {
+        let long = self.long.as_mut().filter(|long| long.lent == 0 && !long.far.is_empty())?;
+        Some(core::mem::take(&mut long.far))
+    }
+
     /// Appends the bytes from `start` on to `target`.
     #[inline(always)]
     pub fn append_to(&self, target: &mut PooledBuffer, start: usize) -> Result<(), Failure> {
@@ -200,8 +270,7 @@ impl<'a> Message<'a> {
     /// Shows `visit` bytes `start..end` as runs: copied, lent, copied and so on.
     #[inline]
     fn for_each_part(&self, start: usize, end: usize, mut visit: impl FnMut(&[u8])) {
-        let far = self.long.as_ref().filter(|_| self.copied > NEAR_BYTES);
-        let (copied, mut taken, mut offset) = (far.map_or(self.near.bytes(), |long| &long.far), 0, 0);
+        let (copied, mut taken, mut offset) = (self.copied_bytes(), 0, 0);
         let mut clip = |part: &[u8]| {
             let wanted = part.get(start.saturating_sub(offset)..end.saturating_sub(offset).min(part.len()));
             offset += part.len();

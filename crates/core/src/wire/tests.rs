@@ -2,10 +2,11 @@
 
 use alloc::borrow::ToOwned;
 use alloc::boxed::Box;
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::string::{String, ToString};
 use alloc::vec;
 use alloc::vec::Vec;
+use core::any::TypeId;
 use core::fmt::Debug;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -15,24 +16,35 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{decode, Message, Put, DEPTH_LIMIT};
+use super::{Codec, Fingerprint, Message, Put, PutAny, Same, Traced, DEPTH_LIMIT};
 use crate::boundary::{PooledBuffer, Word};
 use crate::error::Failure;
 
 const LIMIT: usize = 1 << 20;
+
+fn codec<T: Serialize + DeserializeOwned + 'static>() -> Codec<Same> {
+    static SCHEMAS: spin::mutex::SpinMutex<BTreeMap<TypeId, &Traced>> = spin::mutex::SpinMutex::new(BTreeMap::new());
+    let traced = *SCHEMAS.lock().entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::default()));
+    traced.describe(&mut Fingerprint::default(), &|probe| probe.run::<T>(Same));
+    Codec(traced, Same)
+}
 
 fn bytes_of(message: &Message<'_>) -> Result<Vec<u8>, Failure> {
     let mut bytes = PooledBuffer::default();
     message.check().and_then(|()| message.append_to(&mut bytes, 0)).map(|()| bytes.to_vec())
 }
 
-fn encode(value: &impl Serialize) -> Result<Vec<u8>, Failure> {
+fn encode<T: Serialize + DeserializeOwned + 'static>(value: &T) -> Result<Vec<u8>, Failure> {
     let mut message = Message::new(LIMIT);
-    message.put(value);
+    codec::<T>().put(value, &mut message);
     bytes_of(&message)
 }
 
-fn round_trip<T: Serialize + DeserializeOwned>(value: &T) -> Result<T, Failure> {
+fn decode<T: Serialize + DeserializeOwned + 'static>(bytes: &[u8], limit: usize) -> Result<T, Failure> {
+    codec::<T>().decode(bytes, limit)
+}
+
+fn round_trip<T: Serialize + DeserializeOwned + 'static>(value: &T) -> Result<T, Failure> {
     decode(&encode(value)?, LIMIT)
 }
 
@@ -94,11 +106,11 @@ proptest! {
     }
 
     #[test]
-    fn a_changed_byte_gives_an_error_or_a_value_that_is_no_longer(value in values(), at: prop::sample::Index, byte: u8) {
+    fn a_changed_byte_gives_an_error_or_a_value_that_crosses(value in values(), at: prop::sample::Index, byte: u8) {
         let mut bytes = encode(&value).unwrap();
         *at.get_mut(&mut bytes) = byte;
         if let Ok(changed) = decode::<Value>(&bytes, LIMIT) {
-            prop_assert!(encode(&changed).unwrap().len() <= bytes.len());
+            prop_assert_eq!(round_trip(&changed), Ok(changed));
         }
     }
 
@@ -106,8 +118,9 @@ proptest! {
     fn borrowed_parts_go_out_as_copies_would_padded_with_zeros(parts in vec_of(vec_of(1..=255u8, 0..400), 0..7), split: prop::sample::Index) {
         let (mut lent, mut copied) = (Message::new(LIMIT), Message::new(LIMIT));
         for part in &parts {
-            lent.put(part);
-            copied.put_copy(part);
+            lent.put_bytes(part);
+            copied.put_count(part.len());
+            copied.write(part);
         }
         let mut expected = bytes_of(&copied).unwrap();
         let (len, middle) = (expected.len(), split.index(expected.len() / 8 + 1));
@@ -132,123 +145,141 @@ proptest! {
 
 #[test]
 fn the_bytes_are_as_specified() {
-    #[derive(Serialize)]
-    struct Pair(u16, Option<char>);
-    assert_eq!(encode(&Pair(0x0102, Some('a'))).unwrap(), b"\x02\x02\x01\x01a\0\0\0");
-    assert_eq!(encode(&Err::<(), _>("no")).unwrap(), b"\x03Err\x02\0\0\0no");
-    assert_eq!(encode(&vec![(), ()]).unwrap(), [2, 0, 0, 0, 0, 0]);
+    #[derive(Serialize, Deserialize)]
+    struct Pair {
+        a: u16,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        b: Option<char>,
+    }
+    assert_eq!(encode(&Pair { a: 0x0102, b: Some('a') }).unwrap(), b"\0\x02\x01\x01a\0\0\0");
+    assert_eq!(encode(&Pair { a: 0x0102, b: None }).unwrap(), b"\x01\x15\x01\0\0\0\x81a\x05\x02\x01");
+    assert_eq!(encode(&Err::<(), _>("no".to_owned())).unwrap(), b"\x01\x02\0\0\0no");
+    assert_eq!(encode(&Ok::<_, ()>((1u8, 2u8))).unwrap(), [0, 0, 1, 2]);
+    assert_eq!(encode(&vec![(), ()]).unwrap(), [0, 2, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn only_the_part_that_needs_it_is_described() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Loose {
+        Flag(bool),
+    }
+    assert_eq!(encode(&(7u8, Loose::Flag(true), 8u8)).unwrap(), [0, 7, 3, 8]);
 }
 
 #[test]
 fn shortcuts_give_the_same_bytes_as_serde() {
-    let numbers: Vec<u32> = (0..100).collect();
-    assert_eq!(encode(&numbers), encode(&numbers.iter().collect::<BTreeSet<_>>()));
-    let (result, option) = (Ok::<_, ()>(numbers.clone()), Some(numbers));
-    let mut message = Message::new(LIMIT);
-    Put(&result).put(&mut message);
-    Put(&option).put(&mut message);
-    assert_eq!(bytes_of(&message), encode(&(&result, &option)));
+    fn check<T: Clone + Debug + PartialEq + Serialize + DeserializeOwned + 'static>(elements: Vec<T>) {
+        let one_by_one = encode(&elements.iter().cloned().collect::<alloc::collections::LinkedList<_>>()).unwrap();
+        assert!(one_by_one.ends_with(&encode(&elements).unwrap()));
+        let (result, option, nested) = (Ok::<_, ()>(elements.clone()), Some(elements.clone()), (elements.clone(),));
+        let mut message = Message::new(LIMIT);
+        Put(&result).put(codec::<Result<Vec<T>, ()>>(), &mut message);
+        Put(&option).put(codec::<Option<Vec<T>>>(), &mut message);
+        Put(&elements[..]).put(codec::<Vec<T>>(), &mut message);
+        assert_eq!(
+            bytes_of(&message).unwrap(),
+            [encode(&result), encode(&option), encode(&elements)].map(Result::unwrap).concat()
+        );
+        assert_eq!((round_trip(&elements), round_trip(&nested)), (Ok(elements.clone()), Ok(nested)));
+    }
+    check((0..30u32).collect());
+    check((0..30).map(|index| [[index, 1u16]; 2]).collect());
+    check((0..130).map(|index| index % 3 == 0).collect());
+    check((0..30).map(|index| (index as u8, (index % 2 == 0, [index, 7u32]))).collect());
+    check((0..30).map(|index| "x".repeat(index + 5)).collect());
 }
 
 #[test]
 fn a_type_that_checks_its_elements_still_sees_them() {
-    assert_refused(decode::<Vec<core::num::NonZeroU8>>(&[1, 0, 0, 0, 0], LIMIT), "nonzero");
-    assert_refused(decode::<Vec<bool>>(&[1, 0, 0, 0, 2], LIMIT), "neither 0 nor 1");
-    assert_refused(decode::<char>(&0xd800u32.to_le_bytes(), LIMIT), "out of range");
-    assert_refused(decode::<&str>(&[1, 0, 0, 0, 0xff], LIMIT), "not UTF-8");
-    assert_refused(decode::<Value>(b"\x04Unix", LIMIT), "no such variant");
+    assert_refused(decode::<Vec<core::num::NonZeroU8>>(&[0, 9, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0], LIMIT), "nonzero");
+    assert_refused(decode::<Vec<bool>>(&[0, 1, 0, 0, 0, 2], LIMIT), "neither 0 nor 1");
+    assert_refused(decode::<Vec<bool>>(&[&[0, 200, 0, 0, 0, 2][..], &[0; 199]].concat(), LIMIT), "neither 0 nor 1");
+    assert_refused(decode::<([bool; 2],)>(&[0, 1, 2], LIMIT), "neither 0 nor 1");
+    assert_refused(decode::<bool>(&[2], LIMIT), "neither 0 nor 1");
+    assert_refused(decode::<char>(&[0, 0, 0xd8, 0, 0], LIMIT), "out of range");
+    assert_refused(decode::<String>(&[1, 0, 0, 0, 0xff], LIMIT), "not UTF-8");
+    assert_refused(decode::<Value>(&[0, 99], LIMIT), "no such variant");
+    assert_refused(decode::<Value>(b"\x01\x84Unix", LIMIT), "no such variant");
 }
 
 #[test]
 fn a_message_over_its_limit_names_its_size() {
     for size in [511, 600, 5000] {
-        let words = vec![Some(7u8); size];
-        let mut message = Message::new(1024);
-        message.put(&words);
-        assert_eq!(message.check(), Err(Failure::TooLarge { size: 4 + 2 * size as u64, limit: 1024 }));
+        let (words, mut message) = (vec![Some(7u8); size], Message::new(1024));
+        codec::<Vec<Option<u8>>>().put(&words, &mut message);
+        assert_eq!(message.check(), Err(Failure::TooLarge { size: 5 + 2 * size as u64, limit: 1024 }));
     }
 }
 
 #[test]
 fn huge_claimed_lengths_are_refused_before_anything_is_allocated() {
-    let bytes = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
-    assert_refused(decode::<Vec<u128>>(&bytes, usize::MAX), "longer than its message");
+    let bytes = [0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
+    assert_refused(decode::<Vec<u128>>(&bytes[1..], usize::MAX), "longer than its message");
+    assert_refused(decode::<String>(&bytes[1..], usize::MAX), "longer than its message");
     assert_refused(decode::<Vec<()>>(&bytes, usize::MAX), "longer than its message");
-    assert_refused(decode::<String>(&bytes, usize::MAX), "longer than its message");
     assert_refused(decode::<BTreeMap<(), ()>>(&bytes, usize::MAX), "longer than its message");
-}
-
-#[test]
-#[cfg_attr(miri, ignore = "its megabytes take Miri minutes")]
-fn short_elements_cannot_grow_past_the_limit() {
-    let bytes = encode(&vec![None::<u8>; 100_000]).unwrap();
-    assert!(matches!(decode::<Vec<Option<[u64; 32]>>>(&bytes, LIMIT), Err(Failure::TooLarge { .. })));
 }
 
 #[test]
 #[cfg_attr(miri, ignore = "its megabytes take Miri minutes")]
 fn a_large_value_is_charged_once_whether_or_not_it_is_in_a_box() {
     type Large = Option<[u64; 32]>;
-    for (count, fits) in [(LIMIT / 300, true), (LIMIT / 250, false)] {
+    for (count, fits) in [(2 * LIMIT / 340, true), (2 * LIMIT / 260, false)] {
         let bytes = encode(&vec![None::<u8>; count]).unwrap();
         assert_eq!(decode::<Vec<Large>>(&bytes, LIMIT).is_ok(), fits);
         assert_eq!(decode::<Vec<Box<Large>>>(&bytes, LIMIT).is_ok(), fits);
         assert_eq!(decode::<(Large, Vec<(Box<Large>,)>)>(&[&[0], &bytes[..]].concat(), LIMIT).is_ok(), fits);
     }
-    assert_eq!(decode::<Large>(&[0], 0), Ok(None));
+    assert_eq!(decode::<Large>(&[0, 0], 0), Ok(None));
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "its megabytes take Miri minutes")]
 fn both_directions_stop_at_the_same_depth() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(transparent)]
     struct Chain(Option<Box<Chain>>);
     let chain = |depth| (0..depth).fold(Chain(None), |inner, _| Chain(Some(Box::new(inner))));
-    assert_eq!(round_trip(&chain(DEPTH_LIMIT)), Ok(chain(DEPTH_LIMIT)));
-    assert_refused(encode(&chain(DEPTH_LIMIT + 1)), "128 levels");
-    assert_refused(decode::<Chain>(&[vec![1; DEPTH_LIMIT as usize + 1], vec![0]].concat(), LIMIT), "128 levels");
-    for level in [&b"\x04List\x01\0\0\0"[..], b"\x03Map\x01\0\0\0\0\0\0\0", b"\x06Either\x02Ok"] {
-        assert_refused(decode::<Value>(&level.repeat(100_000), LIMIT), "128 levels");
+    for depth in [DEPTH_LIMIT, DEPTH_LIMIT + 1, 512] {
+        assert_eq!(round_trip(&chain(depth)), Ok(chain(depth)));
     }
-}
-
-/// Defines `$name` with serde's derives, and checks that `$value` is refused for the stated cause.
-macro_rules! refused {
-    ($($cause:literal: $value:expr, $definition:item)*) => {$({
-        #[derive(Debug, Serialize, Deserialize)]
-        #[allow(dead_code)]
-        $definition
-        assert_refused(round_trip(&($value, 7u64)), $cause);
-    })*};
-}
-
-#[test]
-fn shapes_that_the_format_cannot_carry_are_refused_by_name() {
-    refused! {
-        "untagged": Shape::A(1), #[serde(untagged)] enum Shape { A(u8) }
-        "`tag`": Shape::A { a: 1 }, #[serde(tag = "kind")] enum Shape { A { a: u8 } }
-        "flatten": Shape { a: [("b".to_owned(), 1)].into() }, struct Shape { #[serde(flatten)] a: BTreeMap<String, u8> }
-        "skip_serializing_if": Shape { a: None }, struct Shape { #[serde(skip_serializing_if = "Option::is_none")] a: Option<u8> }
-        "skip_serializing_if": Shape(None, 1), struct Shape(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, u8);
-        "skip_serializing": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_serializing)] a: u8, b: u8 }
-        "skip_deserializing": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_deserializing)] a: u8, b: u8 }
-        "differ between": Shape { a: 1, b: 2 }, struct Shape { #[serde(skip_serializing)] a: u8, #[serde(skip_deserializing)] b: u8 }
+    assert_refused(encode(&chain(513)), "128 levels");
+    for form in [0, 1] {
+        assert_refused(decode::<Chain>(&[vec![form], vec![1; 513], vec![0]].concat(), LIMIT), "128 levels");
+    }
+    for level in [&b"\x07\x01\0\0\0"[..], b"\x08\x01\0\0\0\0\0\0\0", b"\x06\0"] {
+        assert_refused(decode::<Value>(&[vec![0], level.repeat(100_000)].concat(), LIMIT), "128 levels");
     }
 }
 
 #[test]
-fn skipped_and_aliased_parts_do_not_shift_the_others() {
+fn falling_back_keeps_what_came_before_at_any_length() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
-    #[allow(dead_code)]
-    enum Shape {
-        #[serde(skip)]
-        Hidden,
-        Shown {
-            #[serde(skip)]
-            cache: u8,
-            #[serde(alias = "old")]
-            new: u8,
-        },
+    struct Late(Vec<u8>, #[serde(default, skip_serializing_if = "Option::is_none")] Option<u8>);
+    for (before, inside) in [0, 170, 400].into_iter().flat_map(|before| [0, 20, 2000].map(|inside| (before, inside))) {
+        let (late, mut message) = ((Late(vec![2; inside], Some(1)), Late(Vec::new(), None)), Message::new(LIMIT));
+        message.write(&vec![1; before]);
+        codec::<(Late, Late)>().put(&late, &mut message);
+        let bytes = bytes_of(&message).unwrap();
+        assert_eq!((&bytes[..before], bytes[before]), (&vec![1; before][..], 1));
+        assert_eq!(decode(&bytes[before..], LIMIT).as_ref(), Ok(&late));
     }
-    assert_eq!(round_trip(&Shape::Shown { cache: 1, new: 2 }), Ok(Shape::Shown { cache: 0, new: 2 }));
+}
+
+/// The library knows these visitors by their names, which a new version of serde could change.
+#[test]
+fn serdes_own_visitors_are_recognised() {
+    #[derive(Debug, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Loose {
+        Narrow(u8),
+        Wide(u16),
+    }
+    assert_refused(round_trip(&Loose::Wide(1)), "has changed");
+    let many = vec![Some(1u8); if cfg!(miri) { 3 } else { 600_000 }];
+    let mut message = Message::new(usize::MAX);
+    codec::<Vec<Option<u8>>>().put(&many, &mut message);
+    assert_eq!(decode::<Vec<Option<u8>>>(&bytes_of(&message).unwrap(), 2 * LIMIT).unwrap().capacity(), many.len());
 }

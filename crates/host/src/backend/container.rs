@@ -6,6 +6,7 @@ use std::sync::{mpsc, Arc, OnceLock};
 use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
+use enclave_calls_core::memory::stack;
 use enclave_calls_core::protocol::exit_report;
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::trusted::{entry, exit};
@@ -124,6 +125,8 @@ impl Container {
         });
         drop(setting_up);
         let _ = all_set_up.recv();
+        // A jail's main thread runs the destructors of the enclave's state, which may decode the result of an OCALL.
+        is_confined.then(stack::end);
         let started = started.and_then(|()| confine.map_or(Ok(()), |confine| confine()));
         may_serve.get_or_init(|| started.is_ok());
         started.map(|()| pool)

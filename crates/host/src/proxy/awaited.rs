@@ -6,9 +6,8 @@ use std::time::Duration;
 use enclave_calls_core::boundary::SmallInbox;
 use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::interface::{read_reply, split_reply};
-use enclave_calls_core::wire::Message;
+use enclave_calls_core::wire::{Message, Reader, WireError};
 use enclave_calls_policy::stats::Stats;
-use serde::de::DeserializeOwned;
 
 use super::{Enclave, Proxy};
 use crate::call::{Messages, Options};
@@ -84,38 +83,40 @@ impl<I: Proxy> AsyncEnclave<I> {
 
     #[doc(hidden)]
     #[inline]
-    pub fn call<'a>(
+    pub fn call<'a, 'm>(
         &'a self,
         method: u16,
-        request: &'a Message<'a>,
+        request: &'a mut Message<'m>,
         inbox: &'a mut SmallInbox,
-    ) -> impl Future<Output = Fallible> + Send + 'a {
+    ) -> impl Future<Output = Fallible> + Send + use<'a, 'm, I> {
         self.0.call_async(&self.0.options, method, request, inbox)
     }
 
     /// Decodes a result and fills the caller's buffers. A long reply is decoded on another thread.
     #[doc(hidden)]
     #[inline]
-    pub async fn read_reply<R: DeserializeOwned + Send + 'static, const N: usize>(
+    pub async fn read_reply<R: Send + 'static, const N: usize>(
         &self,
         inbox: &mut SmallInbox,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError> + Send + 'static,
         buffers: [&mut [u8]; N],
     ) -> Result<R, CallError> {
         if inbox.bytes().len() > SLICE {
-            return Box::pin(read_long_reply(std::mem::take(inbox), self.message_limit(), buffers)).await;
+            return Box::pin(read_long_reply(std::mem::take(inbox), self.message_limit(), read, buffers)).await;
         }
-        read_reply(inbox.bytes(), self.message_limit(), buffers)
+        read_reply(inbox.bytes(), self.message_limit(), read, buffers)
     }
 }
 
-async fn read_long_reply<R: DeserializeOwned + Send + 'static, const N: usize>(
+async fn read_long_reply<R: Send + 'static, const N: usize>(
     mut inbox: SmallInbox,
     limit: usize,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError> + Send + 'static,
     buffers: [&mut [u8]; N],
 ) -> Result<R, CallError> {
     let lengths = std::array::from_fn(|index| buffers[index].len());
     let decoded =
-        off_thread(move || (split_reply::<R, N>(inbox.bytes(), limit, lengths), (N > 0).then_some(inbox))).await;
+        off_thread(move || (split_reply::<R, N>(inbox.bytes(), limit, read, lengths), (N > 0).then_some(inbox))).await;
     let (decoded, inbox) = decoded.ok_or_else(|| Failure::Unavailable.after_starting())?;
     let (result, starts) = decoded?;
     let Some(mut inbox) = inbox else { return Ok(result) };
@@ -150,7 +151,7 @@ impl<I> Enclave<I> {
         &self,
         options: &Options,
         method: u16,
-        request: &Message<'_>,
+        request: &mut Message<'_>,
         inbox: &mut SmallInbox,
     ) -> Fallible {
         // This makes a task that loops on small calls yield now and then.

@@ -82,7 +82,7 @@ impl<I> Graph<I> {
         let (mut run, mut inbox) = (self.plan()?, Inbox::default());
         loop {
             let request = self.builder.request(run.helpers, run.is_held)?;
-            self.enclave.call_async(&run.options, GRAPH, &{ request }, &mut inbox).await?;
+            self.enclave.call_async(&run.options, GRAPH, &mut { request }, &mut inbox).await?;
             if let Some(results) = self.conclude(&mut run, &mut inbox)? {
                 return Ok(results);
             }

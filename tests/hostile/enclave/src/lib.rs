@@ -18,14 +18,19 @@ use enclave_calls::{CallError, TaskError};
 pub use secret::{Handling, Unsendable, SECRET_BYTE};
 use serde::{Deserialize, Serialize};
 
-/// A recursive value, with the types for which some bytes are invalid.
+/// A recursive value, with the types for which some bytes are invalid. Without a `wide`, it takes the described form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Tree {
     Leaf,
     Text(String),
     Numbers(Vec<u32>),
-    Scalars { flag: bool, letter: char, wide: Option<u128> },
+    Scalars {
+        flag: bool,
+        letter: char,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wide: Option<u128>,
+    },
     Boxed(Box<Tree>),
     List(Vec<Tree>),
     Map(BTreeMap<u8, Tree>),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use enclave_calls::Serves;
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::{owned_reply, Call};
-use enclave_calls_core::wire::Message;
+use enclave_calls_core::interface::{owned_reply, Call, Interface};
+use enclave_calls_core::wire::{Fingerprint, Message};
 use hostile_enclave::Tree;
 
 use crate::{payload, Script};
@@ -36,7 +36,7 @@ impl Shapes for Identity {
     }
 
     fn sparse(&self, items: Vec<Option<[u64; 32]>>, units: Vec<()>) -> (Vec<Option<[u64; 32]>>, Vec<()>) {
-        assert!(size_of_val(&items[..]) <= LIMIT, "a short message grew past the limit");
+        assert!(size_of_val(&items[..]) <= 2 * LIMIT, "a short message grew past the limit");
         (items, units)
     }
 
@@ -51,6 +51,8 @@ impl Shapes for Identity {
 }
 
 fn dispatch(method: u16, arguments: &[u8]) -> Option<Vec<u8>> {
+    static TRACED: std::sync::Once = std::sync::Once::new();
+    TRACED.call_once(|| ShapesProxy::describe(&mut Fingerprint::default()));
     let mut result = None;
     let reply = &mut |message: &Message<'_>| {
         assert!(result.replace(owned_reply(message)?).is_none(), "a call was answered twice");
@@ -76,9 +78,8 @@ pub fn play(input: &[u8]) -> bool {
         }
     };
     let Some(result) = dispatch(method, &arguments) else { return false };
-    // Order in a map and the filler of a unit are free, so the bytes settle after one pass.
-    if method != payload::number::<ShapesProxy>("buffers") {
-        assert!(result.len() <= arguments.len(), "a value came out of nothing");
+    // The form and the order in a map are free, so the bytes settle after one pass.
+    if ["tree", "keyed"].map(payload::number::<ShapesProxy>).contains(&method) {
         assert_eq!(dispatch(method, &result).as_ref(), Some(&result), "a value changed on its way");
     }
     true

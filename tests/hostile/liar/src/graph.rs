@@ -42,7 +42,7 @@ fn submit(host: &Rc<LyingHost>, request: Vec<u8>) -> Option<Vec<u8>> {
         let mut liar = host.liar();
         for place in places() {
             if liar.is_called(place) {
-                liar.respond(place, Kind::Failure, payload::encoded(&(Failure::Busy, false)));
+                liar.respond(place, Kind::Failure, payload::failure(Failure::Busy, false));
             } else {
                 liar.stream(place);
             }

@@ -9,6 +9,7 @@ pub mod lying_host;
 mod moves;
 pub mod payload;
 mod script;
+pub mod values;
 
 pub use moves::{places, Liar, SlotId};
 pub use script::Script;

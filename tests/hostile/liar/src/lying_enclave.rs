@@ -11,8 +11,10 @@ use enclave_calls_core::interface::{read_reply, Call};
 use enclave_calls_core::protocol::{
     self, exit_report, serving, Kind, Leases, Link, Outgoing, Posting, Progress, Side, Watch,
 };
-use enclave_calls_core::wire::Message;
+use enclave_calls_core::wire::{Message, Reader, WireError};
 use hostile_enclave::{Mirror, PeerProxy, TargetProxy, Tree};
+use serde::de::DeserializeOwned;
+use serde::Serialize;
 
 use crate::arena::{Arena, View};
 use crate::{payload, Liar, MESSAGE_LIMIT};
@@ -106,11 +108,16 @@ impl HonestHost {
 
 /// Reads a reply as a proxy would.
 fn decode(method: u16, reply: &[u8]) {
+    fn result<T: Serialize + DeserializeOwned + 'static>(
+        reader: &mut Reader<'_>,
+    ) -> Result<Result<T, CallError>, WireError> {
+        payload::codec::<Result<T, CallError>>().read(reader)
+    }
     if method == payload::number::<TargetProxy>("reverse") {
         let (mut first, mut second) = ([9; 5], [9; 5]);
-        let read = read_reply::<Result<(), CallError>, 2>(reply, MESSAGE_LIMIT, [&mut first, &mut second]);
+        let read = read_reply(reply, MESSAGE_LIMIT, result::<()>, [&mut first, &mut second]);
         assert!(read.is_ok() || (first, second) == ([9; 5], [9; 5]), "a refused reply changed a buffer");
-    } else if let Ok(Ok(tree)) = read_reply::<Result<Tree, CallError>, 0>(reply, MESSAGE_LIMIT, []) {
+    } else if let Ok(Ok(tree)) = read_reply(reply, MESSAGE_LIMIT, result::<Tree>, []) {
         tree.assert_valid();
     }
 }

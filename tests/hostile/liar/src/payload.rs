@@ -1,13 +1,18 @@
 //! Requests and replies that are valid, or nearly so.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use enclave_calls::{CallError, Ecalls, Failure};
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::boundary::PooledBuffer;
 use enclave_calls_core::graph::{Piece, FEEDS, KEPT};
-use enclave_calls_core::interface::Interface;
+use enclave_calls_core::interface::{owned_reply, Interface};
+use enclave_calls_core::protocol;
 use enclave_calls_core::trusted::reserved;
-use enclave_calls_core::wire::Message;
+use enclave_calls_core::wire::{Codec, Fingerprint, Message, Same, Traced};
 use hostile_enclave::{PeerProxy, TargetProxy, Tree};
+use serde::de::DeserializeOwned;
 use serde::Serialize;
 
 use crate::Script;
@@ -15,12 +20,24 @@ use crate::Script;
 /// The ECALLs that have arguments here.
 const ECALLS: [&str; 6] = ["add", "echo", "relay", "inspect", "reverse", "count_in_tasks"];
 
-/// `value` on the wire.
-pub fn encoded(value: &impl Serialize) -> Vec<u8> {
-    let (mut message, mut bytes) = (Message::new(usize::MAX), PooledBuffer::default());
-    message.put_copy(value);
-    message.check().and_then(|()| message.append_to(&mut bytes, 0)).expect("the value can be encoded");
-    bytes.to_vec()
+/// What writes and reads a `T`, as a proxy's would.
+pub fn codec<T: Serialize + DeserializeOwned + 'static>() -> Codec<Same> {
+    static SCHEMAS: Mutex<BTreeMap<TypeId, &Traced>> = Mutex::new(BTreeMap::new());
+    let traced = *SCHEMAS.lock().unwrap().entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::default()));
+    traced.describe(&mut Fingerprint::default(), &|probe| probe.run::<T>(Same));
+    Codec(traced, Same)
+}
+
+/// `value` on the wire, as one argument or result.
+pub fn encoded<T: Serialize + DeserializeOwned + 'static>(value: &T) -> Vec<u8> {
+    let mut message = Message::new(usize::MAX);
+    codec::<T>().put(value, &mut message);
+    owned_reply(&message).expect("the value can be encoded").to_vec()
+}
+
+/// The report of a failed call.
+pub fn failure(reason: Failure, may_have_run: bool) -> Vec<u8> {
+    owned_reply(&protocol::report(&CallError::Failed { reason, may_have_run })).expect("a report is short").to_vec()
 }
 
 /// The number of the method of `I` that has this name.
@@ -50,7 +67,11 @@ pub fn tree(script: &mut Script, depth: u32) -> Tree {
         0 => Tree::Leaf,
         1 => Tree::Text(String::from_utf8_lossy(&script.bytes(8)).into_owned()),
         2 => Tree::Numbers(vec![7; script.below(40)]),
-        3 => Tree::Scalars { flag: script.once_in(2), letter: script.byte().into(), wide: Some(u128::MAX) },
+        3 => Tree::Scalars {
+            flag: script.once_in(2),
+            letter: script.byte().into(),
+            wide: script.once_in(2).then_some(u128::MAX),
+        },
         4 => Tree::Boxed(Box::new(tree(script, depth - 1))),
         5 => Tree::List((0..script.below(3)).map(|_| tree(script, depth - 1)).collect()),
         _ => Tree::Map((0..script.below(3) as u8).map(|key| (key, tree(script, depth - 1))).collect()),
@@ -64,11 +85,11 @@ fn run_of_bytes(script: &mut Script) -> Vec<u8> {
 /// Valid arguments for `method`.
 pub fn request(script: &mut Script, direction: Direction, method: u16) -> Vec<u8> {
     match name(direction, method) {
-        "add" => encoded(&(script.word(0), script.word(0))),
+        "add" => [encoded(&script.word(0)), encoded(&script.word(0))].concat(),
         "echo" | "relay" | "mirror" => encoded(&run_of_bytes(script)),
-        "inspect" => encoded(&(tree(script, 3), "label")),
+        "inspect" => [encoded(&tree(script, 3)), encoded(&"label".to_owned())].concat(),
         "graft" => encoded(&tree(script, 3)),
-        "reverse" => encoded(&(script.bytes(20), script.pick(&[0u32, 5, 300]))),
+        "reverse" => [encoded(&script.bytes(20)), encoded(&script.pick(&[0u32, 5, 300]))].concat(),
         "fill" => encoded(&(script.size() as u32)),
         "count_in_tasks" => encoded(&(script.below(12) as u8)),
         _ if method == reserved::HELLO => encoded(&TargetProxy::fingerprint()),
@@ -86,7 +107,10 @@ pub fn reply(script: &mut Script, direction: Direction, method: u16) -> Vec<u8> 
         "relay" => encoded(&Ok::<_, CallError>(run_of_bytes(script))),
         "inspect" => encoded(&Ok::<_, CallError>(tree(script, 3))),
         "graft" => encoded(&tree(script, 3)),
-        "reverse" => encoded(&(Ok::<_, CallError>(()), vec![1u8; 5], vec![1u8; script.pick(&[5, 4])])),
+        "reverse" => {
+            [encoded(&Ok::<_, CallError>(())), encoded(&vec![1u8; 5]), encoded(&vec![1u8; script.pick(&[5, 4])])]
+                .concat()
+        }
         "fill" => encoded(&vec![1u8; script.pick(&[0, 5, 300])]),
         _ => script.bytes(40),
     }
@@ -96,7 +120,7 @@ pub fn reply(script: &mut Script, direction: Direction, method: u16) -> Vec<u8> 
 pub fn report(script: &mut Script) -> Vec<u8> {
     let text = String::from_utf8_lossy(&script.bytes(8)).into_owned();
     let reason = if script.once_in(2) { Failure::Encoding(text) } else { Failure::Busy };
-    encoded(&(reason, script.once_in(2)))
+    failure(reason, script.once_in(2))
 }
 
 /// A graph whose calls take their arguments from bytes and from other calls, not always earlier ones.

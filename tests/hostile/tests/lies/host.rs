@@ -43,7 +43,7 @@ fn answer(host: &LyingHost) -> Option<Result<Vec<u8>, CallError>> {
 }
 
 fn add(host: &LyingHost) -> Option<Result<Vec<u8>, CallError>> {
-    host.call(method("add"), encoded(&(2u64, 3u64)));
+    host.call(method("add"), [2u64, 3].map(u64::to_le_bytes).concat());
     answer(host)
 }
 
@@ -116,11 +116,16 @@ fn a_length_over_the_limit_is_refused_without_being_allocated() {
 #[test]
 fn deep_values_and_huge_counts_are_refused() {
     let host = greeted();
-    host.call(method("inspect"), b"\x05Boxed".repeat(40_000));
-    assert_refused(&host, "128 levels");
-    host.call(method("inspect"), b"\x04List\xff\xff\xff\xff".to_vec());
-    assert_refused(&host, "longer than its message");
-    host.call(method("reverse"), encoded(&(Vec::<u8>::new(), u32::MAX)));
+    // The form, and then the variants `Boxed` and `List` in that form.
+    let forms: [(u8, &[u8], &[u8]); 2] =
+        [(0, b"\x04", b"\x05"), (1, b"\x15\x01\0\0\0\x85Boxed", b"\x15\x01\0\0\0\x84List\x13")];
+    for (form, boxed, list) in forms {
+        host.call(method("inspect"), [vec![form], boxed.repeat(20_000)].concat());
+        assert_refused(&host, "128 levels");
+        host.call(method("inspect"), [&[form], list, &[0xff; 4]].concat());
+        assert_refused(&host, "longer than its message");
+    }
+    host.call(method("reverse"), [encoded(&Vec::<u8>::new()), encoded(&u32::MAX)].concat());
     assert_refused(&host, "over the limit");
     crate::watch::assert_no_large_allocation();
 }
@@ -205,14 +210,15 @@ fn a_reply_that_does_not_fit_its_request_ends_the_enclave() {
 #[test]
 fn a_reply_of_the_wrong_type_fails_that_ocall_alone() {
     let host = during_an_ocall(&[|host| host.liar().respond(FIRST, Kind::Reply, vec![0xff; 4])]);
-    let relayed: Result<Vec<u8>, CallError> = wire::decode(&answer(&host).unwrap().unwrap(), 100).unwrap();
+    let relayed: Result<Vec<u8>, CallError> =
+        payload::codec::<Result<Vec<u8>, CallError>>().decode(&answer(&host).unwrap().unwrap(), 1024).unwrap();
     assert!(matches!(relayed.unwrap_err().failure(), Some(Failure::Encoding(_))) && host.exit_report().is_none());
 }
 
 #[test]
 fn a_call_nested_in_the_middle_of_a_reply_ends_the_enclave() {
     let host = during_an_ocall(&[start_a_long_reply, |host| {
-        host.liar().start(FIRST, Kind::Call, method("add"), encoded(&(2u64, 3u64)));
+        host.liar().start(FIRST, Kind::Call, method("add"), [2u64, 3].map(u64::to_le_bytes).concat());
         host.enter(entry::RESUME, 0);
     }]);
     assert_ended(&host, Violation::OutOfTurn);

@@ -128,7 +128,7 @@ fn a_bad_result_fails_its_call_and_changes_no_buffer() {
     });
     assert_eq!(huge, Err(*Failure::TooLarge { size: u32::MAX.into(), limit: MESSAGE_LIMIT as u64 }.after_starting()));
     let (mut first, mut second) = ([7; 4], [7; 4]);
-    let overlong = encoded(&(Ok::<(), ()>(()), vec![0u8; 4], vec![0u8; 5]));
+    let overlong = [encoded(&Ok::<(), ()>(())), encoded(&vec![0u8; 4]), encoded(&vec![0u8; 5])].concat();
     let outcome = scene.call(
         |target| target.reverse(&mut first, &mut second),
         |liar, place| liar.respond(place, Kind::Reply, overlong),
@@ -163,7 +163,7 @@ fn a_jail_cannot_put_control_characters_in_the_hosts_messages() {
     const TEXT: &str = "\x1b[2J\r\x07";
     let mut scene = Scene::stopped();
     let mut errors = Vec::from([Failure::Encoding(TEXT.into()), Failure::Rejected(TEXT.into())].map(|reason| {
-        scene.echo(|liar, place| liar.respond(place, Kind::Failure, encoded(&(reason, true)))).unwrap_err()
+        scene.echo(|liar, place| liar.respond(place, Kind::Failure, liar::payload::failure(reason, true))).unwrap_err()
     }));
     scene.end();
     for cause in [Ending::Setup(TEXT.into()), Ending::Sgx(TEXT.into()), Ending::Panicked { message: Some(TEXT.into()) }]

@@ -36,6 +36,12 @@ fn a_dispatcher_runs_a_method_on_checked_arguments_or_not_at_all() {
 }
 
 #[test]
+fn a_corrupted_value_is_decoded_or_refused() {
+    let decoded = play_seeds(4000, 200, |script| liar::values::play(script).into());
+    assert!((100..3000).contains(&decoded), "{decoded} values were decoded");
+}
+
+#[test]
 fn any_graph_is_answered_alike_in_order_and_by_the_scheduler() {
     let answered = play_seeds(400, 200, |script| liar::graph::play(script).into());
     assert!((40..360).contains(&answered), "{answered} graphs were answered");

@@ -83,8 +83,12 @@ pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Fallibl
     }
     let turn = Turn::new(runtime, false);
     if helpers > 0 {
-        let run = parallel::Run::new(runtime, program, nodes, helpers, limit).map_err(Failure::before_running)?;
-        return take_turn(&turn, program, Unfinished::Parallel(run), limit, reply);
+        match parallel::Run::new(runtime, program, nodes, helpers, limit) {
+            Ok(run) => return take_turn(&turn, program, Unfinished::Parallel(run), limit, reply),
+            // In order, a node takes a tenth of the memory.
+            Err(Failure::TooLarge { .. } | Failure::NoMemory { .. }) => {}
+            Err(unsound) => return Err(unsound.before_running()),
+        }
     }
     runtime.graphs.with_buffers(|buffers| {
         let mut next = 0;
@@ -109,7 +113,7 @@ pub fn run(runtime: &Runtime, program: &Arc<Program>, call: Call<'_>) -> Fallibl
 /// Goes on with the graph that the call names.
 #[cold]
 pub fn resume(runtime: &Runtime, program: &Program, call: Call<'_>) -> Fallible {
-    let name = wire::decode(call.arguments, 0).map_err(Failure::before_running)?;
+    let name = wire::decode(call.arguments).map_err(Failure::before_running)?;
     let graph = runtime.graphs.take_paused(runtime, name).ok_or_else(no_such_method)?;
     take_turn(&Turn::new(runtime, true), program, graph, call.limit, call.reply)
 }
@@ -150,6 +154,7 @@ fn pause(runtime: &Runtime, graph: Unfinished, reply: Reply<'_>) -> Fallible {
     let next_slot = &runtime.region().queue(Direction::Ecall).head.next_slot;
     frame::serving(runtime.identity(), |link, _| next_slot.store(link.index as u64 + 1, Relaxed));
     let mut message = Message::new(usize::MAX);
-    message.put_copy(&(outcome::PAUSED, runtime.graphs.pause(runtime, graph, size)));
+    message.write(&[outcome::PAUSED]);
+    message.write(&runtime.graphs.pause(runtime, graph, size).to_le_bytes());
     reply(&message)
 }

@@ -1,10 +1,9 @@
 //! One call of a graph: its arguments, its run and its entry in the reply.
 
 use alloc::vec::Vec;
-use core::mem::size_of;
 
 use super::Service;
-use crate::boundary::{clamp, PooledBuffer};
+use crate::boundary::{self, clamp, PooledBuffer};
 use crate::error::{CallError, Failure, Fallible};
 use crate::graph::{outcome, too_many_nodes, Piece, FEEDS, KEPT, MAX_NODES};
 use crate::interface::Call;
@@ -104,7 +103,10 @@ impl<'a> Node<'a> {
 /// Makes room for so many more items.
 #[inline(always)]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), Failure> {
-    items.try_reserve(more).map_err(|_| Failure::NoMemory { size: ((items.len() + more) * size_of::<T>()) as u64 })
+    if items.capacity() - items.len() < more {
+        return boundary::reserve(items, more.max(items.len()).max(16));
+    }
+    Ok(())
 }
 
 #[cold]

@@ -16,6 +16,7 @@ use crate::error::{Ending, Failure, Fallible};
 use crate::graph::outcome;
 use crate::protocol::Side;
 use crate::tasks::{JobId, Scheduler, Threads};
+use crate::wire::Budget;
 
 /// The most nodes of one graph that are jobs at a time. A job takes several times the memory of its node.
 const MOST_JOBS: usize = 4096;
@@ -30,6 +31,8 @@ pub struct Run {
     unscheduled: vec::IntoIter<(PooledBuffer, Vec<usize>)>,
     scheduled: Vec<JobId>,
     request_len: usize,
+    /// Keeps the room in the heap for what is allocated as nodes run.
+    _budget: Budget,
 }
 
 /// What helpers work on.
@@ -63,6 +66,7 @@ impl Run {
     ) -> Result<Self, Failure> {
         let (mut unscheduled, mut nodes, mut scheduled) = (Vec::new(), Vec::new(), Vec::new());
         let (mut start, mut joined) = (0, PooledBuffer::default());
+        let mut budget = Budget::new(limit, request.len());
         while start < request.len() {
             let (mut unread, mut needs, mut encoded) = (&mut request[start..], Vec::new(), PooledBuffer::default());
             let note_need = |need| {
@@ -72,6 +76,8 @@ impl Run {
             let is_returned = Node::read(&mut unread, nodes.len(), &mut joined, limit, note_need)?.is_returned;
             let left = unread.len();
             let end = request.len() - left;
+            // Vectors double, and a node's result or error takes a block too.
+            budget.charge(2 * (NODE_BYTES + end - start + 8 * needs.len())).map_err(|error| *error.0)?;
             encoded.append(&request[start..end]).and(reserve(&mut nodes, 1)).and(reserve(&mut unscheduled, 1))?;
             unscheduled.push((encoded, needs));
             nodes.push((is_returned, Once::new()));
@@ -84,7 +90,14 @@ impl Run {
         let jobs = Arc::new(Jobs { scheduler, most_helpers: helpers.into(), helping, requested });
         runtime.graphs.share(&jobs);
         let results = Arc::new(Results { program: program.clone(), nodes, size, limit });
-        Ok(Self { jobs, results, unscheduled: unscheduled.into_iter(), scheduled, request_len: request.len() })
+        Ok(Self {
+            jobs,
+            results,
+            unscheduled: unscheduled.into_iter(),
+            scheduled,
+            request_len: request.len(),
+            _budget: budget,
+        })
     }
 
     /// About the bytes that it holds.

@@ -5,16 +5,16 @@ use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Fingerprint;
+use crate::wire::{Fingerprint, Same, Traced};
 
 /// The fingerprint of a type, where the items define what it names.
 macro_rules! print {
     ($shape:ty $(, $definition:item)*) => {{
-        $(#[derive(Deserialize)] #[allow(dead_code)] $definition)*
+        $(#[derive(Serialize, Deserialize)] #[allow(dead_code)] $definition)*
         let mut print = Fingerprint::default();
-        print.shape::<$shape>();
+        Traced::new().describe(&mut print, &|probe| probe.run::<$shape>(Same));
         print.finish()
     }};
 }
@@ -157,7 +157,7 @@ fn every_change_to_a_type_changes_its_fingerprint() {
 
 #[test]
 fn a_maps_value_is_seen_behind_a_key_that_takes_no_made_up_value() {
-    #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+    #[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
     #[serde(try_from = "String")]
     struct Picky;
     impl TryFrom<String> for Picky {
