@@ -1,6 +1,7 @@
 //! The trusted half of the benchmarks of large values. For each shape, one method takes it and one returns it.
 
 #![no_std]
+#![allow(clippy::ptr_arg, reason = "one macro writes the methods of vectors and of other shapes")]
 
 extern crate alloc;
 

@@ -118,8 +118,8 @@ elements! {
     Record: |random| Record {
         id: random,
         name: format!("user {}", random % 10u64.pow(3 + (random % 8) as u32)),
-        email: (random % 3 != 0).then(|| format!("user{}@example.com", random % 100_000)),
-        age: (random % 5 != 0).then_some(random as u8 % 90),
+        email: (!random.is_multiple_of(3)).then(|| format!("user{}@example.com", random % 100_000)),
+        age: (!random.is_multiple_of(5)).then_some(random as u8 % 90),
         balance: random as f64 / 100.0,
         status: match random % 7 {
             0 => Status::Suspended { days: random as u32 % 30 },
@@ -167,7 +167,7 @@ impl Shape for Value {
     fn make(len: usize) -> Self {
         let item = |record: Record| {
             let tags = &["new", "checked", "partner"][..record.id as usize % 4];
-            json!({ "account": record, "tags": tags, "verified": record.id % 2 == 0, "note": null })
+            json!({ "account": record, "tags": tags, "verified": record.id.is_multiple_of(2), "note": null })
         };
         (0..len as u64).map(Element::make).map(item).collect()
     }

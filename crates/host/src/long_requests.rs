@@ -84,15 +84,22 @@ pub trait Here<T>: Sized {
 
 impl<T> Here<T> for Elsewhere<T> {}
 
+/// A helper's link to the task that it works for.
+struct Turns {
+    go_on: Receiver<()>,
+    paused: Sender<()>,
+    /// When this turn began.
+    start: Instant,
+}
+
 thread_local! {
-    /// On a helper: what tells it to go on, where it reports a pause, and when its turn began.
-    static TURNS: RefCell<Option<(Receiver<()>, Sender<()>, Instant)>> = const { RefCell::new(None) };
+    static TURNS: RefCell<Option<Turns>> = const { RefCell::new(None) };
 }
 
 /// A helper's pace.
 fn take_turns(_: usize) -> bool {
     TURNS.with_borrow_mut(|turns| {
-        let (go_on, paused, start) = turns.as_mut().expect("only a helper has this pace");
+        let Turns { go_on, paused, start } = turns.as_mut().expect("only a helper has this pace");
         start.elapsed() < TURN || (paused.send(()).is_ok() && go_on.recv().map(|()| *start = Instant::now()).is_ok())
     })
 }
@@ -117,7 +124,7 @@ async fn in_turns<'a>(limit: usize, write: impl FnOnce(&mut Message<'a>) + Send)
     let body = move || {
         let mut request = Message::new(limit);
         request.pace = Some(take_turns);
-        TURNS.set(Some((told, paused, Instant::now())));
+        TURNS.set(Some(Turns { go_on: told, paused, start: Instant::now() }));
         write(&mut request);
         TURNS.set(None);
         request

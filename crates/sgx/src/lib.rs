@@ -17,6 +17,7 @@ mod cpuid_table;
 mod entry;
 #[cfg(not(test))]
 mod instance;
+#[cfg(not(test))]
 mod memory;
 #[cfg(feature = "runtime")]
 mod runtime;

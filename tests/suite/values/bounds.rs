@@ -1,6 +1,7 @@
 //! What a peer's message can cost in heap and in stack.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use conformance_enclave::heap;
 use enclave_calls::{Backend, CallError, Failure};
@@ -98,6 +99,7 @@ on! { sgx_backends:
 trait Tables {
     fn large(&self, count: usize) -> HashMap<u32, Option<[u64; 16]>>;
     fn many(&self, count: usize) -> Vec<HashSet<u8>>;
+    fn shared(&self, count: usize) -> Arc<[Option<[u64; 32]>]>;
 }
 
 impl Tables for () {
@@ -108,14 +110,19 @@ impl Tables for () {
     fn many(&self, count: usize) -> Vec<HashSet<u8>> {
         vec![[1].into(); count]
     }
+
+    fn shared(&self, count: usize) -> Arc<[Option<[u64; 32]>]> {
+        vec![None; count].into()
+    }
 }
 
 on! { [jail Jail]
-    fn hash_tables_take_at_most_twice_the_limit(_place: &Place) {
+    fn hash_tables_and_shared_slices_take_at_most_twice_the_limit(_place: &Place) {
         for limit in [64 << 10, 4 * MIB] {
             let enclave = TablesProxy::launch(Backend::jail(|_| ()).message_limit(limit)).unwrap();
             assert_bounded(limit, "entries", |count| enclave.large(count).map(drop));
             assert_bounded(limit, "sets", |count| enclave.many(count).map(drop));
+            assert_bounded(limit, "shared options", |count| enclave.shared(count).map(drop));
         }
     }
 }

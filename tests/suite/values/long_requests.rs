@@ -34,6 +34,7 @@ impl Serialize for Part {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(transparent)]
 struct Whole {
     parts: Vec<Part>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
+use std::net::{SocketAddr, SocketAddrV6};
 
 use arbitrary::{Arbitrary, Unstructured};
 use enclave_calls::{Backend, CallError};
@@ -143,8 +144,34 @@ struct List {
     next: Option<Box<List>>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Claims {
+    /// Written with spaces between, in another order each time.
+    #[serde(serialize_with = "joined", deserialize_with = "split")]
+    scopes: HashSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expiry: Option<u64>,
+    #[serde(serialize_with = "as_single")]
+    share: f64,
+}
+
+fn joined<S: serde::Serializer>(words: &HashSet<String>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&Vec::from_iter(words.iter().cloned()).join(" "))
+}
+
+fn split<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<HashSet<String>, D::Error> {
+    Ok(String::deserialize(deserializer)?.split(' ').map(String::from).collect())
+}
+
+fn as_single<S: serde::Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f32(*value as f32)
+}
+
+type Peers = (SocketAddr, Option<SocketAddrV6>);
+
 #[enclave_calls::ecalls]
 trait WithStd {
+    fn claims(&self, claims: Claims, peers: Peers) -> (Claims, Peers);
     fn hashed(&self, tagged: Hashed, plain: HashMap<u32, Hashed>) -> (Hashed, HashMap<u32, Hashed>);
     fn by_way_of_json(&self, value: ByWayOfJson) -> ByWayOfJson;
     fn is_borrowed(&self, value: Borrowing<'_>) -> bool;
@@ -152,6 +179,10 @@ trait WithStd {
 }
 
 impl WithStd for () {
+    fn claims(&self, claims: Claims, peers: Peers) -> (Claims, Peers) {
+        (claims, peers)
+    }
+
     fn hashed(&self, tagged: Hashed, plain: HashMap<u32, Hashed>) -> (Hashed, HashMap<u32, Hashed>) {
         (tagged, plain)
     }
@@ -180,4 +211,13 @@ fn hash_maps_borrows_and_long_lists_cross() {
     assert_eq!(enclave.is_borrowed(Borrowing { text: "text".into(), bytes: b"bytes", extra: 1.into() }), Ok(true));
     let list = (0..126).fold(List { next: None }, |next, _| List { next: Some(next.into()) });
     assert_eq!(enclave.list(list.clone()), Ok(list));
+}
+
+#[test]
+fn what_only_a_text_format_would_keep_is_kept() {
+    let enclave = WithStdProxy::launch(Backend::in_process(|_| ())).unwrap();
+    let claims = Claims { scopes: (0..20).map(|scope| format!("s{scope}")).collect(), expiry: None, share: 0.1 };
+    let scoped: SocketAddrV6 = "[fe80::1%3]:80".parse().unwrap();
+    let peers = (scoped.into(), Some(scoped));
+    assert_eq!(enclave.claims(claims.clone(), peers), Ok((claims, peers)));
 }

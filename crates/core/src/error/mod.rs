@@ -43,7 +43,7 @@ impl From<Box<Self>> for CallError {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The arguments or the result are over the message limit.
+    /// The arguments or the result are over the message limit, or would take more than twice that once decoded.
     TooLarge {
         /// Bytes needed.
         size: u64,
@@ -218,7 +218,12 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooLarge { size, limit } => {
-                write!(f, "a message of {size} bytes is over the limit of {limit}; split it or raise `message_limit`")
+                write!(f, "a message of {size} bytes is over the limit of {limit}; split it or raise `message_limit`")?;
+                f.write_str(if *size > limit.saturating_mul(2) {
+                    " (this may be the memory for its decoded values)"
+                } else {
+                    ""
+                })
             }
             Self::NoMemory { size } => {
                 write!(f, "a message of {size} bytes does not fit in the free heap; split it or allow more memory")

@@ -25,6 +25,15 @@ pub fn position() -> usize {
     position
 }
 
+/// What is left to the code around a value: its visitor, the allocator, an error's text and a signal.
+pub const SPARE: usize = 16 << 10;
+
+/// Whether no more than [`SPARE`] is left.
+#[inline(never)]
+pub fn is_low() -> bool {
+    end().is_some_and(|end| position() < end + SPARE)
+}
+
 /// The lowest address that may be used, unless the thread runs on a stack that it was not started with.
 /// A thread's first call makes system calls, so a jail's threads make it before they are confined.
 pub fn end() -> Option<usize> {

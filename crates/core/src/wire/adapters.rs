@@ -162,6 +162,15 @@ fn next<'de, Q: SeqAccess<'de>, T>(elements: &mut Q, adapter: impl Reads<'de, T>
     elements.next_element_seed(adapter.seed())?.ok_or_else(|| de::Error::custom("an array or a tuple is too short"))
 }
 
+struct Short<T, const N: usize>(PhantomData<T>);
+
+impl<T, const N: usize> Short<T, N> {
+    const CHECK: () = assert!(
+        core::mem::size_of::<[T; N]>() <= 64 << 10,
+        "an array of over 64 KiB would overflow a thread's stack on its way, even to a `Box`: pass a slice or a `Vec`"
+    );
+}
+
 #[derive(serde::Deserialize)]
 #[serde(variant_identifier)]
 enum Outcome {
@@ -179,11 +188,10 @@ containers! {
     |visitor, deserializer| deserializer.deserialize_tuple(N, visitor);
     {
         fn visit_seq<Q: SeqAccess<'de>>(self, mut elements: Q) -> Result<[T; N], Q::Error> {
-            let mut array = [(); N].map(|()| None);
-            for element in &mut array {
-                *element = Some(next(&mut elements, self.0 .0)?);
-            }
-            Ok(array.map(|element| element.expect("each has been read")))
+            let () = Short::<T, N>::CHECK;
+            // Filling an array in place would take several copies of it on the stack.
+            let all: Vec<T> = (0..N).map(|_| next(&mut elements, self.0 .0)).collect::<Result<_, _>>()?;
+            all.try_into().map_err(|_| de::Error::invalid_length(N, &self))
         }
     }
 

@@ -99,9 +99,9 @@ fn vector<'de, S: DeserializeSeed<'de>, F: Form<'de>>(
     let size = count.saturating_mul(size_of::<S::Value>());
     if let Some(plain) = form.plain::<S::Value>() {
         let bytes = input.rest.take_bytes(size)?;
-        return input.budget.charge(block(size)).and_then(|()| plain.vector(bytes));
+        return input.charge_block(size).and_then(|()| plain.vector(bytes));
     }
-    input.budget.charge(block(size))?;
+    input.charge_block(size)?;
     let mut elements = bulk::with_capacity(count)?;
     // An element that owns nothing has no box to charge for, and cannot contain itself.
     if F::IS_COMPACT && !needs_drop::<S::Value>() && count >= fixed::LEAST_COUNT {

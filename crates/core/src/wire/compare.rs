@@ -2,14 +2,15 @@
 
 use super::compact::FEW_VARIANTS;
 use super::described::{tag, take_content};
-use super::error::Read;
+use super::error::{Read, WireError};
 use super::input::Take;
 use super::schema::{mix, mix_bytes, Kind, Node, DESCRIBED};
+use crate::memory::stack;
 
 /// For two values that `nodes` stand for.
-pub fn are_alike(nodes: &[Node], first: &[u8], second: &[u8]) -> bool {
-    let hash = |mut rest| compact(&mut rest, nodes, &nodes[0]).ok();
-    first == second || (first.len() == second.len() && hash(first).is_some_and(|first| Some(first) == hash(second)))
+pub fn are_alike(nodes: &[Node], first: &[u8], second: &[u8]) -> Read<bool> {
+    let hash = |mut rest| compact(&mut rest, nodes, &nodes[0]);
+    Ok(first == second || (first.len() == second.len() && hash(first)? == hash(second)?))
 }
 
 /// A hash of a collection that does not depend on the order of its elements.
@@ -17,9 +18,16 @@ fn unordered<'de>(rest: &mut &'de [u8], mut element: impl FnMut(&mut &'de [u8]) 
     (0..rest.take_count()?).try_fold(0u64, |sum, _| Ok(sum.wrapping_add(mix(1, element(rest)?))))
 }
 
-/// Reading the value has bounded its depth.
+/// Nor does it for text, which may be a hash set's elements with commas between them.
+fn text(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |sum, &byte| sum.wrapping_add(mix(2, byte.into())))
+}
+
 fn compact(rest: &mut &[u8], nodes: &[Node], node: &Node) -> Read<u64> {
     let parts = &nodes[node.parts()];
+    if node.kind == Kind::Recursion && stack::is_low() {
+        return Err(WireError::no_stack());
+    }
     let in_order = |rest: &mut &[u8]| {
         parts
             .iter()
@@ -40,7 +48,8 @@ fn compact(rest: &mut &[u8], nodes: &[Node], node: &Node) -> Read<u64> {
             let variant = &parts[crate::boundary::clamp(index, parts.len().saturating_sub(1))];
             Ok(mix(index as u64, compact(rest, nodes, variant)?))
         }
-        Kind::Str | Kind::Bytes => Ok(mix_bytes(0, rest.take_counted(1)?)),
+        Kind::Str => Ok(text(rest.take_counted(1)?)),
+        Kind::Bytes => Ok(mix_bytes(0, rest.take_counted(1)?)),
         scalar => Ok(mix_bytes(0, rest.take_bytes(scalar.width())?)),
     }
 }
@@ -48,6 +57,8 @@ fn compact(rest: &mut &[u8], nodes: &[Node], node: &Node) -> Read<u64> {
 fn described(rest: &mut &[u8]) -> Read<u64> {
     let [tag] = rest.take_array()?;
     let content = match tag {
+        tag::SOME | tag::TUPLE | tag::SEQUENCE | tag::MAP if stack::is_low() => return Err(WireError::no_stack()),
+        tag::STRING | tag::SHORT_STRING.. => text(take_content(rest, tag)?),
         tag::SOME => described(rest)?,
         tag::TUPLE => (0..rest.take_count()?).try_fold(0, |hash, _| described(rest).map(|part| mix(hash, part)))?,
         tag::SEQUENCE => unordered(rest, described)?,

@@ -32,6 +32,11 @@ impl WireError {
         Self::new("it is longer than its message")
     }
 
+    #[cold]
+    pub(super) fn no_stack() -> Self {
+        Self::new("it needs more stack than this thread has left; nest it less, or keep large arrays in a `Vec`")
+    }
+
     /// A type has written or asked for something other than its schema has.
     #[cold]
     pub(super) fn off_schema() -> Self {

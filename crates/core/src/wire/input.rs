@@ -9,8 +9,6 @@ use super::schema::{Depth, Node, Schema};
 use crate::boundary::clamp;
 use crate::memory::stack;
 
-/// The stack that is left to the code around a value: its visitor, the allocator, an error's text and a signal.
-const SPARE_STACK: usize = 16 << 10;
 /// How many copies of a value its frames may hold, from one check of the stack to the next.
 pub const COPIES_ON_STACK: usize = if cfg!(debug_assertions) { 64 } else { 12 };
 /// Without recursion, values under this size cannot use much stack.
@@ -30,6 +28,10 @@ pub struct Input<'i, 'de> {
     pub buffered: usize,
     /// Set if the value may differ from what was written. It names the first such type, once that is known.
     pub doubt: Option<&'static str>,
+    /// The same, where no one type is to blame.
+    pub is_unsure: bool,
+    /// Set from the charge for a box of a vector's size until the next vector or string. See [`Input::charge_block`].
+    may_be_shared: bool,
     /// Whether the writer has described a value that has a compact form.
     pub fell_back: bool,
     /// Whether a visitor has left some of its parts unread. Nothing can be read after that.
@@ -39,15 +41,28 @@ pub struct Input<'i, 'de> {
 impl<'i, 'de> Input<'i, 'de> {
     #[inline]
     pub fn new(rest: &'de [u8], schema: &'i Schema, budget: &'i mut Budget) -> Read<Self> {
-        let (depth, stack_floor, buffered, fell_back, is_astray) = Default::default();
+        let (depth, stack_floor, buffered, is_unsure, may_be_shared, fell_back, is_astray) = Default::default();
         let (nodes, doubt) = (&*schema.nodes, schema.suspect);
-        let mut input = Self { rest, schema, nodes, budget, depth, stack_floor, buffered, doubt, fell_back, is_astray };
+        let mut input = Self {
+            rest,
+            schema,
+            nodes,
+            budget,
+            depth,
+            stack_floor,
+            buffered,
+            doubt,
+            is_unsure,
+            may_be_shared,
+            fell_back,
+            is_astray,
+        };
         if schema.is_recursive {
             input.watch_stack();
             input.check_stack(0)?;
         } else if schema.largest >= LARGE_VALUE {
             // The type bounds its own depth, so its frames need no margin for a further level.
-            check_stack(stack::end().map_or(0, |end| end + SPARE_STACK + COPIES_ON_STACK / 2 * schema.largest))?;
+            check_stack(stack::end().map_or(0, |end| end + stack::SPARE + COPIES_ON_STACK / 2 * schema.largest))?;
         }
         Ok(input)
     }
@@ -56,7 +71,7 @@ impl<'i, 'de> Input<'i, 'de> {
     #[inline]
     pub fn watch_stack(&mut self) {
         if self.stack_floor == 0 {
-            self.stack_floor = stack::end().map_or(1, |end| end + SPARE_STACK + COPIES_ON_STACK * self.schema.largest);
+            self.stack_floor = stack::end().map_or(1, |end| end + stack::SPARE + COPIES_ON_STACK * self.schema.largest);
         }
     }
 
@@ -79,16 +94,34 @@ impl<'i, 'de> Input<'i, 'de> {
     #[inline]
     pub fn place<T>(&mut self, room: u32) -> Done {
         if size_of::<T>() > room as usize {
-            return self.budget.charge(block(size_of::<T>()));
+            return self.charge_box(size_of::<T>());
         }
         Ok(())
+    }
+
+    /// Charges for a value of `size` bytes that has a block of its own.
+    #[inline]
+    pub fn charge_box(&mut self, size: usize) -> Done {
+        self.may_be_shared = size == size_of::<alloc::vec::Vec<u8>>();
+        self.budget.charge(block(size))
+    }
+
+    /// Charges for the content of a vector or a string. An `Arc<[T]>` is copied from a vector, and looks like a box
+    /// of one, so that needs room for two for a moment.
+    #[inline]
+    pub fn charge_block(&mut self, size: usize) -> Done {
+        if self.may_be_shared {
+            self.may_be_shared = false;
+            return self.budget.charge(block(size).saturating_mul(2)).map(|()| self.budget.refund(block(size)));
+        }
+        self.budget.charge(block(size))
     }
 
     /// Charges for a copy of `len` bytes, if a `T` can hold one.
     #[inline]
     pub fn copy_in<T>(&mut self, len: usize) -> Done {
         if needs_drop::<T>() {
-            return self.budget.charge(block(len));
+            return self.charge_block(len);
         }
         Ok(())
     }
@@ -97,7 +130,7 @@ impl<'i, 'de> Input<'i, 'de> {
 #[inline]
 fn check_stack(floor: usize) -> Done {
     if stack::position() < floor {
-        return Err(WireError::new("it needs more stack than this thread has left; put its large parts in a `Box`"));
+        return Err(WireError::no_stack());
     }
     Ok(())
 }

@@ -37,6 +37,8 @@ struct Long<'a> {
     lent: usize,
     problem: Option<WireError>,
     is_stopped: bool,
+    /// The size that it is known to reach.
+    expected: usize,
 }
 
 impl<'a> Message<'a> {
@@ -44,6 +46,11 @@ impl<'a> Message<'a> {
     #[inline(always)]
     pub fn new(limit: usize) -> Self {
         Self { near: Outbox::default(), copied: 0, limit, pace: None, long: Rare::default() }
+    }
+
+    /// An empty message that should come to `size` bytes, and so allocates once.
+    pub(super) fn of_size(size: usize) -> Self {
+        Self { long: Some(Long { expected: size, ..Long::default() }).into(), ..Self::new(size) }
     }
 
     /// A message of bytes that are already encoded.
@@ -75,13 +82,13 @@ impl<'a> Message<'a> {
     #[cold]
     fn grow_and_write(&mut self, bytes: &[u8]) {
         let size = self.len() + bytes.len();
-        let Long { far, problem, .. } = self.long.get_or_insert_with(Long::default);
+        let Long { far, problem, expected, .. } = self.long.get_or_insert_with(Long::default);
         if size > self.limit || problem.is_some() {
             return *far = PooledBuffer::default();
         }
         let near = if self.copied <= NEAR_BYTES { self.near.bytes() } else { &[] };
         let more = near.len() + bytes.len();
-        if far.grow(more, (more + 1024).max(far.len().min(self.limit - size))).is_err() {
+        if far.grow(more, (more + 1024).max(far.len().min(self.limit - size)).max(*expected)).is_err() {
             return (*far, *problem) = (PooledBuffer::default(), Some(Failure::NoMemory { size: size as u64 }.into()));
         }
         far.extend_from_slice(near);

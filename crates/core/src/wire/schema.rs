@@ -6,6 +6,7 @@ use alloc::format;
 
 use super::bulk::{is, Flat};
 use super::error::{Read, WireError};
+use crate::memory::stack;
 
 /// How deep values may nest. In the compact form, a level is a type inside itself. In the described one it is each
 /// sequence, map, struct, tuple and variant with content, as in JSON.
@@ -222,6 +223,15 @@ impl Depth {
     #[inline]
     pub fn nested(self) -> Read<Self> {
         (self.0 & 0xffff < DEPTH_LIMIT).then_some(Self(self.0 + 1)).ok_or_else(too_deep)
+    }
+
+    /// For a writer. Its frames hold no values, so a few levels need no check.
+    #[inline]
+    pub fn check_stack(self) -> Read<Self> {
+        if (self.0 & 0xffff) + (self.0 >> 16) > 4 && stack::is_low() {
+            return Err(WireError::no_stack());
+        }
+        Ok(self)
     }
 
     /// For the content of an option or a newtype.

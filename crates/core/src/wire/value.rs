@@ -57,9 +57,9 @@ impl<'de> Reader<'de> {
         Self::new(bytes, Budget::new(limit, bytes.len()))
     }
 
-    /// Fails if bytes are left over.
+    /// Fails if bytes are left over. The values now hold their memory, so the budget ends too.
     #[inline(always)]
-    pub fn finish(&self) -> Done {
+    pub fn finish(self) -> Done {
         self.rest.is_empty().then_some(()).ok_or_else(|| WireError::new("bytes are left over after it"))
     }
 
@@ -108,7 +108,7 @@ impl<'de> Reader<'de> {
         if let Some(suspect) = doubt {
             let bytes = &start[..start.len() - self.rest.len()];
             self.budget.charge(bytes.len())?;
-            let mut again = Message::new(bytes.len());
+            let mut again = Message::of_size(bytes.len());
             write_again(&mut again, fell_back, &value);
             compare(schema, bytes, &again, suspect).map_err(named)?;
             self.budget.refund(bytes.len());
@@ -124,7 +124,7 @@ impl<'de> Reader<'de> {
             return Err(WireError::off_schema());
         }
         self.rest = input.rest;
-        Ok(Unchecked { value, doubt: input.doubt, fell_back: input.fell_back })
+        Ok(Unchecked { value, doubt: input.doubt.or(input.is_unsure.then_some("")), fell_back: input.fell_back })
     }
 }
 
@@ -137,8 +137,8 @@ pub(super) struct Unchecked<T> {
 
 fn compare(schema: &Schema, bytes: &[u8], again: &Message<'_>, suspect: &str) -> Done {
     match again.check() {
-        Ok(()) if are_alike(&schema.nodes, bytes, again.copied_bytes()) => Ok(()),
-        Err(no_memory @ Failure::NoMemory { .. }) => Err(no_memory.into()),
+        Ok(()) if are_alike(&schema.nodes, bytes, again.copied_bytes())? => Ok(()),
+        Err(no_room @ (Failure::NoMemory { .. } | Failure::Encoding(_))) => Err(no_room.into()),
         _ if suspect.is_empty() => Err(WireError::disagreement(format_args!("the value has changed on its way"))),
         _ => Err(WireError::disagreement(format_args!("the value has changed on its way, perhaps in `{suspect}`"))),
     }

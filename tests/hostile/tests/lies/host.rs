@@ -10,7 +10,6 @@ use enclave_calls_core::boundary::Region;
 use enclave_calls_core::graph::{read_failure, Piece};
 use enclave_calls_core::protocol::{Kind, NESTING_LIMIT};
 use enclave_calls_core::trusted::{entry, reserved};
-use enclave_calls_core::wire;
 use hostile_enclave::{PeerProxy, TargetProxy};
 use liar::arena::{Arena, View};
 use liar::lying_host::{in_process, LyingHost, FIRST, HAS_CRASHED};
@@ -211,7 +210,7 @@ fn a_reply_that_does_not_fit_its_request_ends_the_enclave() {
 fn a_reply_of_the_wrong_type_fails_that_ocall_alone() {
     let host = during_an_ocall(&[|host| host.liar().respond(FIRST, Kind::Reply, vec![0xff; 4])]);
     let relayed: Result<Vec<u8>, CallError> =
-        payload::codec::<Result<Vec<u8>, CallError>>().decode(&answer(&host).unwrap().unwrap(), 1024).unwrap();
+        liar::payload::codec::<Result<Vec<u8>, CallError>>().decode(&answer(&host).unwrap().unwrap(), 1024).unwrap();
     assert!(matches!(relayed.unwrap_err().failure(), Some(Failure::Encoding(_))) && host.exit_report().is_none());
 }
 

@@ -7,7 +7,6 @@ use serde::de::{self, DeserializeSeed, Visitor};
 
 use super::{may_be_flat, FEW_VARIANTS};
 use crate::boundary::clamp;
-use crate::wire::budget::block;
 use crate::wire::bulk::{self, Plain};
 use crate::wire::collections::{self, Form, Parts};
 use crate::wire::described;
@@ -52,7 +51,7 @@ fn read_slowly<'de, S: DeserializeSeed<'de>>(node: &Node, input: &mut Input<'_, 
                 let [form] = input.rest.take_array()?;
                 if form != COMPACT && input.nodes[node.first as usize].kind != Kind::Any {
                     // The writer has strayed from the schema, so it may not mean what the reader takes it to.
-                    input.doubt.get_or_insert("");
+                    input.is_unsure = true;
                 }
                 match form {
                     COMPACT | RENUMBERED => {}
@@ -64,7 +63,7 @@ fn read_slowly<'de, S: DeserializeSeed<'de>>(node: &Node, input: &mut Input<'_, 
                 }
             }
             Kind::Any => break described::read(input, seed),
-            Kind::Boxed => input.budget.charge(block(node.size as usize))?,
+            Kind::Boxed => input.charge_box(node.size as usize)?,
             Kind::Recursion => input.depth = input.check_stack(0).and_then(|()| input.depth.nested())?,
             _ => break seed.deserialize(Decoder { input, node }),
         }

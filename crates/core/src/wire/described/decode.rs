@@ -10,33 +10,16 @@ use core::mem::size_of;
 use serde::de::value::U8Deserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, IntoDeserializer, Visitor};
 
+use super::place::{owner, Place, BUFFERED_MAP};
 use super::{tag, take_content};
-use crate::wire::budget::{block, room_in};
+use crate::wire::budget::room_in;
 use crate::wire::bulk::{self, Plain};
 use crate::wire::collections::{self, is_buffer, Form, Parts};
 use crate::wire::error::{Done, Read, WireError};
-use crate::wire::input::{Input, Take, COPIES_ON_STACK};
-use crate::wire::schema::Depth;
+use crate::wire::input::{Input, Take};
 
-/// The size of a value in serde's buffer.
-const BUFFERED_VALUE: usize = 32;
-/// About the stack that serde takes for each level when it reads from its buffer, besides the values.
-const BUFFER_FRAMES: usize = if cfg!(debug_assertions) { 4 << 10 } else { 1 << 10 };
-/// About the least that a map takes which is made from serde's buffer: one node of a B-tree.
-const BUFFERED_MAP: usize = 512;
 /// Bytes up to this length are buffered as numbers, which every type accepts that can be read from JSON.
 const BUFFERED_AS_NUMBERS: usize = 4 << 10;
-
-/// Where a described value lies.
-#[derive(Clone, Copy)]
-struct Place {
-    depth: Depth,
-    /// The size of the innermost type around it that is not serde's buffer.
-    owner: u32,
-    /// How many levels it lies inside that buffer.
-    buffered: u16,
-    is_key: bool,
-}
 
 /// Reads a value where the compact form has left off.
 #[inline(never)]
@@ -44,12 +27,6 @@ pub fn read<'de, S: DeserializeSeed<'de>>(input: &mut Input<'_, 'de>, seed: S) -
     input.watch_stack();
     input.check_stack(0)?;
     Place { depth: input.depth, owner: 0, buffered: 0, is_key: false }.read(input, seed)
-}
-
-/// The size of the largest value that serde may make for a place of type `T` out of sight.
-#[inline]
-fn owner<T>(input: &Input<'_, '_>) -> u32 {
-    size_of::<T>().max(if room_in::<T>() == 0 { input.schema.largest_hidden } else { 0 }) as u32
 }
 
 impl<'de> Form<'de> for Place {
@@ -124,29 +101,10 @@ impl<'de> Decoder<'_, '_, 'de> {
     #[inline(always)]
     fn start<V: Visitor<'de>>(&mut self) -> Read<u8> {
         match is_buffer::<V>() {
-            true => self.buffer(1)?,
+            true => self.place.charge_buffered(self.input, 1)?,
             false => self.input.place::<V::Value>(self.room)?,
         }
         self.input.rest.take_array().map(|[tag]| tag)
-    }
-
-    /// Charges for `count` values in serde's buffer, and for what will be made of them out of sight. Each may become
-    /// another of the type around it, and each enum on the way to it may copy it.
-    fn buffer(&mut self, count: usize) -> Done {
-        self.doubt();
-        let Place { owner, buffered, is_key, .. } = self.place;
-        let held = count * BUFFERED_VALUE * (usize::from(buffered) + 3);
-        let made = if is_key || buffered == 0 { 0 } else { count.saturating_mul(block(owner.max(8) as usize)) };
-        self.input.budget.charge(held.saturating_add(made)).map(|()| self.input.buffered += held)
-    }
-
-    /// The place of a value's parts, once the stack is known to have room for them.
-    #[inline(always)]
-    fn inside<V>(&self, depth: Depth) -> Read<Place> {
-        let (buffered, owner) = (if is_buffer::<V>() { self.place.buffered + 1 } else { 0 }, self.place.owner);
-        let (levels, copies) = (usize::from(buffered), COPIES_ON_STACK * owner as usize);
-        let frames = if levels == 0 { 0 } else { copies + levels * (BUFFER_FRAMES + copies / 3) };
-        self.input.check_stack(frames).map(|()| Place { depth, owner, buffered, is_key: false })
     }
 
     /// Has the visitor read the content of an option or a newtype.
@@ -154,7 +112,11 @@ impl<'de> Decoder<'_, '_, 'de> {
     fn wrapped<V: Visitor<'de>>(self, visit: impl FnOnce(Self) -> Read<V::Value>) -> Read<V::Value> {
         self.input.place::<V::Value>(self.room)?;
         let owner = if is_buffer::<V>() { self.place.owner } else { owner::<V::Value>(self.input) };
-        let place = Place { is_key: self.place.is_key, owner, ..self.inside::<V>(self.place.depth.wrapped()?)? };
+        let place = Place {
+            is_key: self.place.is_key,
+            owner,
+            ..self.place.inside::<V>(self.input, self.place.depth.wrapped()?)?
+        };
         visit(Self { place, room: room_in::<V::Value>(), ..self })
     }
 
@@ -186,11 +148,13 @@ impl<'de> Decoder<'_, '_, 'de> {
             tag::F64 => visitor.visit_f64(f64::from_le_bytes(self.input.rest.take_array()?)),
             tag @ (tag::BYTES | tag::U8_SEQUENCE) => self.bytes_as_sequence(tag, visitor),
             tag::SEQUENCE | tag::TUPLE => {
-                let (count, place) = (self.input.rest.take_count()?, self.inside::<V>(self.place.depth.nested()?)?);
+                let (count, place) =
+                    (self.input.rest.take_count()?, self.place.inside::<V>(self.input, self.place.depth.nested()?)?);
                 collections::sequence(self.input, parts(count), place, visitor)
             }
             tag::MAP => {
-                let (count, place) = (self.input.rest.take_count()?, self.inside::<V>(self.place.depth.nested()?)?);
+                let (count, place) =
+                    (self.input.rest.take_count()?, self.place.inside::<V>(self.input, self.place.depth.nested()?)?);
                 if place.buffered > 1 {
                     self.input.budget.charge(BUFFERED_MAP)?;
                 }
@@ -202,10 +166,8 @@ impl<'de> Decoder<'_, '_, 'de> {
 
     /// A struct that tracing could not reach may put values in the wrong fields.
     #[inline]
-    fn fields<V: Visitor<'de>>(mut self, len: usize, visitor: V) -> Read<V::Value> {
-        if self.input.schema.has_any {
-            self.doubt();
-        }
+    fn fields<V: Visitor<'de>>(self, len: usize, visitor: V) -> Read<V::Value> {
+        self.input.is_unsure |= self.input.schema.has_any;
         // Besides its fields, a struct may have written a tag or a computed one.
         self.any(len + 4, visitor)
     }
@@ -216,8 +178,8 @@ impl<'de> Decoder<'_, '_, 'de> {
             self.input.copy_in::<V::Value>(count)?;
             return visitor.visit_borrowed_bytes(self.input.rest.take_bytes(count)?);
         } else if is_buffer::<V>() {
-            self.place = self.inside::<V>(self.place.depth)?;
-            self.buffer(count)?;
+            self.place = self.place.inside::<V>(self.input, self.place.depth)?;
+            self.place.charge_buffered(self.input, count)?;
         }
         collections::sequence(self.input, Parts { count, are_collected: true }, Byte, visitor)
     }
@@ -286,7 +248,18 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_, 'de> {
         deserialize_u8 visit_u8 u8, U8; deserialize_u16 visit_u16 u16, U16; deserialize_u32 visit_u32 u32, U32;
         deserialize_i8 visit_i8 i8, I8; deserialize_i16 visit_i16 i16, I16; deserialize_i32 visit_i32 i32, I32;
         deserialize_u64 visit_u64 u64, U64; deserialize_u128 visit_u128 u128, U128; deserialize_f32 visit_f32 f32, F32;
-        deserialize_i64 visit_i64 i64, I64; deserialize_i128 visit_i128 i128, I128; deserialize_f64 visit_f64 f64, F64;
+        deserialize_i64 visit_i64 i64, I64; deserialize_i128 visit_i128 i128, I128;
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(mut self, visitor: V) -> Read<V::Value> {
+        if self.peek() != Some(tag::F32) {
+            self.input.is_unsure |= self.peek() != Some(tag::F64);
+            return self.deserialize_any(visitor);
+        }
+        // By way of JSON's text, 0.1 stays 0.1.
+        self.doubt();
+        let single = f32::deserialize(self)?;
+        visitor.visit_f64(single.to_string().parse().unwrap_or(single.into()))
     }
 
     serde::forward_to_deserialize_any!(bool char unit unit_struct seq map);
@@ -366,7 +339,7 @@ impl<'de> de::Deserializer<'de> for Decoder<'_, '_, 'de> {
             tag @ (tag::STRING | tag::SHORT_STRING..) => visitor.visit_enum(self.text::<()>(tag)?.into_deserializer()),
             tag::MAP if self.input.rest.take_count()? == 1 => {
                 let owner = size_of::<V::Value>() as u32;
-                let place = Place { owner, ..self.inside::<V>(self.place.depth.nested()?)? };
+                let place = Place { owner, ..self.place.inside::<V>(self.input, self.place.depth.nested()?)? };
                 visitor.visit_enum(Variant(Self { place, room: u32::MAX, ..self }))
             }
             _ => Err(WireError::off_schema()),

@@ -43,7 +43,10 @@ impl<'e, 's> Encoder<'e, 's> {
     #[inline]
     fn parts(self, tag: u8) -> Result<Parts<'e, 's>, WireError> {
         self.sink.write(&[tag])?;
-        Ok(Parts { count: self.sink.open_count()?, encoder: Self { depth: self.depth.nested()?, ..self } })
+        Ok(Parts {
+            count: self.sink.open_count()?,
+            encoder: Self { depth: self.depth.nested()?.check_stack()?, ..self },
+        })
     }
 
     /// A variant with content is a map from its name.
@@ -51,7 +54,7 @@ impl<'e, 's> Encoder<'e, 's> {
     fn variant(self, name: &str) -> Result<Self, WireError> {
         self.sink.write(&[tag::MAP, 1, 0, 0, 0])?;
         write_string(self.sink, name)?;
-        Ok(Self { depth: self.depth.nested()?, ..self })
+        Ok(Self { depth: self.depth.nested()?.check_stack()?, ..self })
     }
 }
 
@@ -109,7 +112,7 @@ impl<'e, 's> ser::Serializer for Encoder<'e, 's> {
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
         self.sink.write(&[tag::SOME])?;
-        write(self.sink, self.depth.wrapped()?, value)
+        write(self.sink, self.depth.wrapped()?.check_stack()?, value)
     }
 
     #[inline]
@@ -129,7 +132,7 @@ impl<'e, 's> ser::Serializer for Encoder<'e, 's> {
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Done {
-        write(self.sink, self.depth.wrapped()?, value)
+        write(self.sink, self.depth.wrapped()?.check_stack()?, value)
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 
 mod decode;
 mod encode;
+mod place;
 
 pub use decode::read;
 pub use encode::write;

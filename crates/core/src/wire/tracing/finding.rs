@@ -32,6 +32,7 @@ pub struct Request {
 pub struct Place {
     pub id: TypeId,
     pub name: &'static str,
+    pub size: usize,
     /// See [`crate::wire::budget::room_in`].
     pub room: u32,
 }

@@ -87,8 +87,12 @@ impl<'t, 'de> Tracer<'t, 'de> {
     /// For a value that is, or lies in, a `T`.
     fn inside<T>(self) -> Self {
         if self.steps == self.pass.path.len() {
-            self.pass.finding.borrow_mut().place =
-                Some(Place { id: typeid::of::<T>(), name: type_name::<T>(), room: room_in::<T>() });
+            self.pass.finding.borrow_mut().place = Some(Place {
+                id: typeid::of::<T>(),
+                name: type_name::<T>(),
+                size: size_of::<T>(),
+                room: room_in::<T>(),
+            });
         }
         self
     }
@@ -106,8 +110,10 @@ impl<'t, 'de> Tracer<'t, 'de> {
             if is_buffer::<V>() {
                 finding.note_buffer(stack::position());
             }
-            // A type that is read as another one may keep that behind a lock.
-            finding.may_lock |= len > 0 && finding.place.is_some_and(|place| !place.name.contains(type_name));
+            // A type that is read as another one may keep that behind a lock, which takes room or a pointer.
+            let is_as_large = |place: Place| place.room != 0 && place.size == size;
+            finding.may_lock |=
+                len > 0 && finding.place.is_some_and(|place| !place.name.contains(type_name) && !is_as_large(place));
             finding.flat = Flat::scalar::<V::Value>().filter(|_| Kind::of::<V::Value>() == Some(kind));
             finding.request = Some(Request { kind, title, len, visitor, type_name });
             return None;
@@ -167,6 +173,13 @@ impl<'de> Deserializer<'de> for Tracer<'_, 'de> {
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Read<V::Value> {
+        // Unless a format is human-readable, serde drops the scope of an IPv6 socket address.
+        let place = self.pass.finding.borrow().place;
+        if type_name::<V::Value>().ends_with("Ipv6Addr, u16)")
+            && place.is_some_and(|place| place.name.contains("SocketAddrV6"))
+        {
+            return self.deserialize_any(visitor);
+        }
         // serde's own tuples stop at 16. A much longer one is an array, whose first element tells all.
         let is_array = len > 32 || (len > 0 && type_name::<V::Value>().starts_with('['));
         match self.part::<V>(if is_array { Kind::Array } else { Kind::Tuple }, "", len) {

@@ -1,13 +1,16 @@
 //! Writes the compact form, and fails if a value strays from its schema.
 
+mod parts;
+
 use alloc::string::String;
 
+use parts::{Collection, Fields};
 use serde::ser::{self, Serialize, SerializeSeq};
 
 use super::{may_be_flat, FEW_VARIANTS};
 use crate::wire::error::{Done, Read, WireError};
 use crate::wire::schema::{Depth, Kind, Node, COMPACT, DESCRIBED, RENUMBERED};
-use crate::wire::sink::{Count, Sink};
+use crate::wire::sink::Sink;
 use crate::wire::{bulk, described, fixed};
 
 /// Where a value goes, and its schema's nodes.
@@ -62,7 +65,7 @@ impl<'o> Output<'o> {
                 self.sink.write(&[DESCRIBED])?;
             }
             Kind::Boxed | Kind::Recursion => {
-                self.depth = if node.kind == Kind::Recursion { depth.nested()? } else { depth };
+                self.depth = if node.kind == Kind::Recursion { depth.nested()?.check_stack()? } else { depth };
                 return (self.write(content, value), self.depth = depth).0;
             }
             _ => return Err(WireError::off_schema()),
@@ -293,127 +296,5 @@ impl<'e, 'o> ser::Serializer for Encoder<'e, 'o> {
     #[inline(always)]
     fn is_human_readable(&self) -> bool {
         false
-    }
-}
-
-impl Collection<'_, '_> {
-    /// Writes `first`, and as many further elements as [`fixed`] can.
-    #[inline(never)]
-    fn add_fixed<T: Serialize>(&mut self, first: T, items: &mut impl Iterator<Item = T>) -> Done {
-        let (start, mut known) = (self.output.sink.position(), None);
-        let (_, len) = self.output.sink.attempt(|room| {
-            known = fixed::write(room, &first);
-            false
-        });
-        self.serialize_element(&first)?;
-        // The lengths differ if the schema has a number in the described form.
-        let Some(known) = known.filter(|_| self.output.sink.position() == start + len) else { return Ok(()) };
-        loop {
-            let (mut count, mut declined) = (self.count.value, None);
-            self.output.sink.attempt(|room| {
-                for item in &mut *items {
-                    if !room
-                        .attempt(
-                            #[inline(always)]
-                            |room| fixed::write(room, &item) == Some(known),
-                        )
-                        .0
-                    {
-                        declined = Some(item);
-                        break;
-                    }
-                    count = count.wrapping_add(1);
-                }
-                true
-            });
-            self.count.value = count;
-            // Most often the room has run out, and this makes more.
-            let Some(item) = declined else { return Ok(()) };
-            self.serialize_element(&item)?;
-        }
-    }
-}
-
-/// A tuple or a struct.
-struct Fields<'e, 'o> {
-    output: &'e mut Output<'o>,
-    parts: &'o [Node],
-    /// See [`Node::expect_tuple`].
-    mask: usize,
-    len: usize,
-    written: usize,
-}
-
-macro_rules! fields {
-    ($($shape:ident::$method:ident($($name:ident)?)),*) => {$(
-        impl ser::$shape for Fields<'_, '_> {
-            type Ok = ();
-            type Error = WireError;
-
-            #[inline(always)]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Done {
-                let node = self.parts.get(self.written & self.mask)$(.filter(#[inline(always)] |node| node.is_named($name)))?;
-                self.written += 1;
-                self.output.write(node.ok_or_else(WireError::off_schema)?, value)
-            }
-
-            #[inline(always)]
-            fn end(self) -> Done {
-                (self.written == self.len).then_some(()).ok_or_else(WireError::off_schema)
-            }
-        }
-    )*};
-}
-
-fields! {
-    SerializeTuple::serialize_element(),
-    SerializeTupleStruct::serialize_field(),
-    SerializeTupleVariant::serialize_field(),
-    SerializeStruct::serialize_field(name),
-    SerializeStructVariant::serialize_field(name)
-}
-
-/// A sequence or a map.
-struct Collection<'e, 'o> {
-    output: &'e mut Output<'o>,
-    key: &'o Node,
-    value: &'o Node,
-    count: Count,
-}
-
-impl SerializeSeq for Collection<'_, '_> {
-    type Ok = ();
-    type Error = WireError;
-
-    #[inline(always)]
-    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        self.count.value = self.count.value.wrapping_add(1);
-        self.output.write(self.value, value)
-    }
-
-    #[inline(always)]
-    fn end(self) -> Done {
-        self.output.sink.close_count(self.count);
-        Ok(())
-    }
-}
-
-impl ser::SerializeMap for Collection<'_, '_> {
-    type Ok = ();
-    type Error = WireError;
-
-    #[inline(always)]
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Done {
-        self.output.write(self.key, key)
-    }
-
-    #[inline(always)]
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-        SerializeSeq::serialize_element(self, value)
-    }
-
-    #[inline(always)]
-    fn end(self) -> Done {
-        SerializeSeq::end(self)
     }
 }
