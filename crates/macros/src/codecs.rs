@@ -60,6 +60,12 @@ impl Carried<'_> {
         quote_spanned!(kind.span()=> #codec.read::<#kind>(#reader))
     }
 
+    /// A closure that decodes a whole message.
+    pub fn decoder(&self) -> TokenStream {
+        let codec = self.codec();
+        quote_spanned!(self.0.span()=> |__bytes, __limit| #codec.decode(__bytes, __limit))
+    }
+
     /// Adds its shape to the fingerprint `print`.
     pub fn describe(&self, print: &syn::Ident) -> TokenStream {
         let (adapter, kind, schema) = (adapter(self.0), self.0, self.1);

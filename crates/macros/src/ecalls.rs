@@ -170,8 +170,7 @@ fn graph_method(method @ Method { number, name, docs, arguments, result, .. }: &
         }
     };
     let (bounds, draft) = (arguments.iter().map(bound), Ident::new("draft", Span::mixed_site()));
-    let (codecs, result_codec) =
-        (arguments.iter().map(|argument| argument.written().codec()), method.returned().codec());
+    let (codecs, decoder) = (arguments.iter().map(|argument| argument.written().codec()), method.returned().decoder());
     quote! {
         #(#docs)*
         ///
@@ -180,7 +179,7 @@ fn graph_method(method @ Method { number, name, docs, arguments, result, .. }: &
         pub fn #name<'__lent>(&mut self, #(#names: impl #bounds),*) -> ::enclave_calls::Node<#result> {
             let mut #draft = self.0.begin(#number);
             #(#names.add_to(&mut #draft, #codecs);)*
-            #draft.finish(|bytes, limit| #result_codec.decode(bytes, limit))
+            #draft.finish(#decoder)
         }
     }
 }
