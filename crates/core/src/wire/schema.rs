@@ -154,14 +154,24 @@ impl Node {
     }
 }
 
-/// A hash of the first and the last eight bytes. It has no loop, so that it folds to a constant.
-#[inline]
+/// A hash of the first and the last eight bytes. It has no loop and no copy, so that it folds to a constant before
+/// the compiler decides whether a derived impl is small enough to inline.
+#[inline(always)]
 pub fn key_of(name: &str) -> u64 {
-    let (bytes, mut ends) = (name.as_bytes(), [[0; 8]; 2]);
-    let len = bytes.len().min(8);
-    ends[0][..len].copy_from_slice(&bytes[..len]);
-    ends[1][..len].copy_from_slice(&bytes[bytes.len() - len..]);
-    mix(mix(bytes.len() as u64, u64::from_le_bytes(ends[0])), u64::from_le_bytes(ends[1]))
+    let (bytes, len) = (name.as_bytes(), name.len());
+    let (first, last) = match *bytes {
+        [] => (0, 0),
+        [a, b, c, d, e, f, g, h, ..] => {
+            let last = bytes[len - 8..].try_into().expect("there are eight");
+            (u64::from_le_bytes([a, b, c, d, e, f, g, h]), u64::from_le_bytes(last))
+        }
+        [a, b, c, d, ..] => {
+            let last = bytes[len - 4..].try_into().expect("there are four");
+            (u32::from_le_bytes([a, b, c, d]).into(), u32::from_le_bytes(last).into())
+        }
+        [a, ..] => (a.into(), u16::from_le_bytes([bytes[len / 2], bytes[len - 1]]).into()),
+    };
+    mix(mix(len as u64, first), last)
 }
 
 /// Adds `word` to a hash. It tells honest values apart, and is no defence against a peer.
