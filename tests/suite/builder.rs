@@ -9,7 +9,7 @@ use std::process::Command;
 
 use cargo_enclave::{run, Build, Mode, Sdk};
 use counter::{CounterProxy, Stepper};
-use enclave_calls::{Backend, Sgx};
+use enclave_calls::{Backend, Ending, LaunchError, Sgx};
 
 use crate::rig::assert_mentions;
 use crate::rig::isolation::has_sdk;
@@ -89,6 +89,22 @@ with_sdk! {
         assert_eq!(counter.count(3), Ok(3));
         assert_mentions(counter.sum(&vec![0; 3 << 20]).unwrap_err(), &["does not fit in the free heap"]);
         assert_mentions(counter.sum(&[255; 999]).unwrap_err(), &["the sum does not fit", "counter.rs"]);
+    }
+
+    fn a_jail_confines_an_images_initialiser() {
+        let project = Project::enclave("intruder", "intruder.rs", "[package.metadata.enclave]\nheap = \"1 MiB\"");
+        let made = project.path("made");
+        fs::write(project.path("path.txt"), made.to_str().unwrap()).unwrap();
+        let image = build(&project, Mode::Simulation).run().unwrap().path;
+        let jail = Backend::sgx_jail(&image, Sgx::Simulation);
+        let counter = CounterProxy::launch_with(jail.clone(), Stepper).unwrap();
+        assert_eq!((counter.count(3), counter.stats().refused_syscalls), (Ok(3), [("openat".into(), 1)].into()));
+        let refusal = CounterProxy::launch_with(jail.strict_syscalls(true), Stepper).unwrap_err();
+        assert_eq!(refusal, LaunchError::Ended(Ending::ForbiddenSyscall { number: nix::libc::SYS_openat as u32 }));
+        assert!(!made.exists());
+
+        CounterProxy::launch_with(Backend::sgx(&image, Sgx::Simulation), Stepper).unwrap();
+        assert!(made.exists(), "without a jail, the initialiser succeeds");
     }
 
     fn a_hardware_release_needs_a_key_and_signs_alike_in_one_step_or_two() {

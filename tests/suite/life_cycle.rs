@@ -83,7 +83,7 @@ on! { every_backend:
         let cause = cause_of(case, |client| call!(client.panic()).unwrap_err());
         let Ending::Panicked { message } = cause else { panic!("{cause}") };
         // The image is a release build.
-        assert_eq!(message.is_some(), cfg!(debug_assertions) && case.place.kind.sgx().is_none());
+        assert_eq!(message.is_some(), case.place.kind.sgx().is_none());
         message.into_iter().for_each(|text| assert_mentions(text, &["the subject gives up"]));
     }
 
@@ -225,13 +225,13 @@ impl Reader for () {
 on! { [jail Jail]
     fn a_forbidden_system_call_ends_only_the_jail_and_is_named(case: &Case) {
         let (bystander, reader) =
-            (case.launch(), ReaderProxy::launch(Backend::jail(|_| ()).route(case.route)).unwrap());
+            (case.launch(), ReaderProxy::launch(Backend::jail(|_| ()).strict_syscalls(true).route(case.route)).unwrap());
         let outcome = match bystander.runtime() {
             None => reader.read_own_executable(),
             Some(runtime) => runtime.block_on(reader.to_async().read_own_executable()),
         };
         assert_eq!(outcome, ended(&Ending::ForbiddenSyscall { number: nix::libc::SYS_openat as u32 }, true));
-        assert_mentions(outcome.unwrap_err(), &["forbidden system call 257", "OCALL"]);
+        assert_mentions(outcome.unwrap_err(), &["forbidden system call 257 (openat)", "OCALL"]);
         assert_eq!(call!(bystander.add(1, 2)), Ok(3));
     }
 }

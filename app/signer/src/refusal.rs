@@ -6,7 +6,7 @@ use axum::extract::rejection::{BytesRejection, JsonRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::Json;
-use enclave_calls::CallError;
+use enclave_calls::{CallError, Ending};
 use serde_json::json;
 
 pub struct Refusal(StatusCode, String);
@@ -25,8 +25,22 @@ impl IntoResponse for Refusal {
 
 impl From<CallError> for Refusal {
     fn from(error: CallError) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, for_clients(&error, error.ending()))
     }
+}
+
+/// The text of `error`, unless that has a panic's, which may quote a key. The service's own log has it.
+pub fn for_clients(error: &dyn Display, ending: Option<&Ending>) -> String {
+    match ending {
+        Some(Ending::Panicked { .. }) => "the enclave panicked".into(),
+        _ => error.to_string(),
+    }
+}
+
+#[test]
+fn a_client_is_not_told_a_panics_text() {
+    let cause = Ending::Panicked { message: Some("the key is 1234".into()) };
+    assert_eq!(Refusal::from(CallError::Ended { cause, may_have_run: true }).1, "the enclave panicked");
 }
 
 impl From<BytesRejection> for Refusal {

@@ -70,7 +70,8 @@ async fn health(State(enclave): State<Enclave>) -> (StatusCode, Json<Value>) {
     match enclave.current().ending() {
         None => (StatusCode::OK, Json(json!({ "status": "up", "relaunches": relaunches }))),
         Some(cause) => {
-            let report = json!({ "status": "down", "relaunches": relaunches, "error": cause.to_string() });
+            let error = crate::refusal::for_clients(&cause, Some(&cause));
+            let report = json!({ "status": "down", "relaunches": relaunches, "error": error });
             (StatusCode::SERVICE_UNAVAILABLE, Json(report))
         }
     }

@@ -36,8 +36,10 @@ pub fn launch<I: Proxy, H: Handler<I::Ocalls, How>, How>(
     let owner = Arc::new(Owner(start_enclave(&*driver, &settings, traits).map_err(LaunchError::Setup)?));
     let handler = handler(I::from_enclave(Enclave::for_handler(&owner.0))).erase();
     let serving = handler.and_then(|handler| start_serving(&owner.0, handler)).map_err(LaunchError::Setup);
-    if let Err(error) = serving.and_then(|()| greet(&owner.0.reactor, &settings, I::NAME, I::fingerprint())) {
-        owner.0.reactor.connection.channel.end(Ending::ShutDown);
+    let greeted = serving.and_then(|()| greet(&owner.0.reactor, &settings, I::NAME, I::fingerprint()));
+    let channel = &owner.0.reactor.connection.channel;
+    if let Err(error) = greeted.and_then(|()| driver.finish_launch(channel, &settings).map_err(LaunchError::Setup)) {
+        channel.end(Ending::ShutDown);
         return Err(error);
     }
     event!(info, backend = driver.name(), interface = I::NAME, "the enclave has started");

@@ -33,9 +33,10 @@ impl<I: Proxy, P: Deref<Target = AsyncEnclave<I>> + Clone + Send + Sync + 'stati
             let mut pause = backoff.first;
             loop {
                 let ((proxy, relaunches), started) = (publish.borrow().clone(), Instant::now());
-                if proxy.ended().await == Ending::ShutDown {
+                let cause = proxy.ended().await;
+                if cause == Ending::ShutDown {
                     return;
-                } else if started.elapsed() >= backoff.longest {
+                } else if cause == Ending::KilledByHost || started.elapsed() >= backoff.longest {
                     pause = backoff.first;
                 }
                 let next = loop {
@@ -63,6 +64,13 @@ impl<I: Proxy, P: Deref<Target = AsyncEnclave<I>> + Clone + Send + Sync + 'stati
     pub async fn ready(&self) -> P {
         let _ = self.current.clone().wait_for(|(proxy, _)| proxy.ending().is_none()).await.map(drop);
         self.current()
+    }
+
+    /// Kills the latest enclave, waits until another runs, and returns its proxy. Calls that were running fail.
+    /// After a shutdown, none is launched.
+    pub async fn restart(&self) -> P {
+        self.current().kill();
+        self.ready().await
     }
 
     /// How many enclaves have been launched after the first.

@@ -4,6 +4,7 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 use core::time::Duration;
@@ -15,6 +16,8 @@ use crate::placement::Affinity;
 
 /// For an enclave that does not bring its own number of threads.
 pub const DEFAULT_THREADS: usize = 16;
+
+pub type OutputHandler = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -34,6 +37,9 @@ pub struct Settings {
     pub transition_cost: Duration,
     pub affinity: Affinity,
     pub debuggable: bool,
+    pub strict_syscalls: bool,
+    pub on_output: Option<OutputHandler>,
+    pub kill_after_timeout: Option<Duration>,
 }
 
 impl Settings {

@@ -1,5 +1,6 @@
 //! A snapshot of what an enclave is doing, and of why.
 
+use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -55,6 +56,9 @@ pub struct Stats {
     pub enclave_pool: PoolStats,
     /// The host's threads for OCALLs.
     pub host_pool: PoolStats,
+    /// How often a jail has refused each system call, by its name, as the jail reports it.
+    #[serde(default)]
+    pub refused_syscalls: BTreeMap<String, u64>,
 }
 
 /// One method's statistics. Counts are exact; the rest is sampled, for the size of request that is most common.
@@ -140,6 +144,10 @@ impl fmt::Display for Stats {
         for (side, pool) in [("enclave", &self.enclave_pool), ("host", &self.host_pool)] {
             writeln!(f, "{side} threads: {} busy, {} spinning, {} asleep", pool.busy, pool.spinning, pool.asleep)?;
         }
-        write!(f, "tasks pre-executed: {}", self.enclave_pool.tasks_preexecuted)
+        write!(f, "tasks pre-executed: {}", self.enclave_pool.tasks_preexecuted)?;
+        let separators = core::iter::once("\nsystem calls refused:").chain(core::iter::repeat(","));
+        separators
+            .zip(&self.refused_syscalls)
+            .try_for_each(|(before, (name, count))| write!(f, "{before} {name} {count}"))
     }
 }

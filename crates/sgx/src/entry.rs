@@ -59,7 +59,7 @@ fn open(address: usize) {
             #[cfg(feature = "image")]
             crate::cpuid_table::fill();
             let paused_limit = crate::memory::declare() / 8;
-            let platform = Platform { exit, has_crashed: Some(has_crashed), paused_limit };
+            let platform = Platform { exit, has_crashed: Some(has_crashed), paused_limit, contain: None };
             // SAFETY: `export!` defines the function with this signature.
             Trusted::new(region.take().expect("checked above"), platform, unsafe { enclave_calls_service_factory() })
         });

@@ -98,10 +98,12 @@ fn a_result_that_only_feeds_another_call_stays_inside() {
 
 #[test]
 fn a_panic_leaves_no_trace() {
-    on_every_backend(|target, spy, is_release| {
-        let error = target.handle_secret(Handling::Panic(is_release), 100).unwrap_err();
+    on_every_backend(|target, spy, _| {
+        // Only an image keeps a panic's text inside.
+        let is_image = target.stats().backend.starts_with("sgx");
+        let error = target.handle_secret(Handling::Panic(is_image), 100).unwrap_err();
         assert!(
-            matches!(error.ending(), Some(Ending::Panicked { message }) if message.is_none() == is_release),
+            matches!(error.ending(), Some(Ending::Panicked { message }) if message.is_none() == is_image),
             "{error}"
         );
         assert!(!spy.look());

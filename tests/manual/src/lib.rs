@@ -8,6 +8,9 @@ mod readme {}
 #[doc = include_str!("../../../docs/getting-started.md")]
 mod getting_started {}
 
+#[doc = include_str!("../../../docs/jail.md")]
+mod jail {}
+
 #[doc = include_str!("../../../docs/tasks.md")]
 mod tasks {}
 

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{EventCount, WaitWord, Word, WorkerWord};
 
 /// Changes with the layout, the protocol or the wire format.
-pub const VERSION: u64 = u64::from_le_bytes(*b"encalls4");
+pub const VERSION: u64 = u64::from_le_bytes(*b"encalls5");
 /// The most slots in one direction.
 pub const MAX_SLOTS: usize = 4096;
 /// The most methods in one trait.
@@ -24,6 +24,8 @@ pub const INLINE_BYTES: usize = INLINE_WORDS * 8;
 pub const WINDOW_WORDS: usize = if cfg!(loom) { 2 } else { 256 * 1024 / 8 };
 /// Words for the cause of an enclave's end.
 pub const EXIT_REPORT_WORDS: usize = if cfg!(loom) { 8 } else { 128 };
+/// More than Linux has.
+pub const SYSCALL_NUMBERS: usize = if cfg!(loom) { 1 } else { 512 };
 
 /// Which way a call goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,6 +232,16 @@ pub enum Hint {
     Worker = 2,
 }
 
+/// The system calls that a jail has refused, as it reports them.
+#[derive(Default)]
+#[repr(C)]
+pub struct Refusals {
+    /// How many of the counts are not zero.
+    pub kinds: Word,
+    /// By the call's number. The last one also counts all higher numbers.
+    pub counts: Array<Word, SYSCALL_NUMBERS>,
+}
+
 /// Everything that belongs to no slot.
 #[derive(Default)]
 #[repr(C)]
@@ -252,6 +264,8 @@ pub struct Control {
     pub exit_report: Array<Word, EXIT_REPORT_WORDS>,
     /// A [`Hint`] for each OCALL method.
     pub ocall_hints: Array<Word, MAX_METHODS>,
+    /// For statistics.
+    pub refusals: Refusals,
 }
 
 impl Control {

@@ -1,13 +1,17 @@
 //! Why a call has no result.
 
+mod ending;
 mod launch;
+mod text;
 
 use alloc::boxed::Box;
 use alloc::string::String;
 use core::fmt;
 
+pub use ending::{Ending, Violation};
 pub use launch::LaunchError;
 use serde::{Deserialize, Serialize};
+pub use text::{syscall_name, Inert};
 
 /// A call that gave no result. The method's own errors are not here: they are part of its result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,62 +84,6 @@ pub enum Failure {
     NotReturned,
 }
 
-/// Why an enclave ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Ending {
-    /// It was shut down, or its last proxy was dropped.
-    ShutDown,
-    /// Its code panicked.
-    Panicked {
-        /// The panic's text and place. Release builds keep it inside.
-        message: Option<String>,
-    },
-    /// Its heap was exhausted.
-    OutOfMemory,
-    /// One of its threads ran out of stack.
-    StackOverflow,
-    /// Jailed code made a system call that the filter forbids.
-    ForbiddenSyscall {
-        /// The call's number on x86-64 Linux.
-        number: u32,
-    },
-    /// A signal ended it.
-    Killed {
-        /// The signal's number.
-        signal: i32,
-    },
-    /// The jail's process exited.
-    Exited {
-        /// Its exit status.
-        status: i32,
-    },
-    /// The other side broke the protocol.
-    Protocol(Violation),
-    /// The SGX runtime reported a fault, such as an enclave lost after a suspend.
-    Sgx(String),
-    /// It could not be set up.
-    Setup(String),
-    /// This process is a fork of the one that launched it.
-    Forked,
-}
-
-/// What a peer wrote that no honest peer writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Violation {
-    /// A message that does not follow the one before it.
-    OutOfTurn,
-    /// A kind of message that cannot come at this point.
-    UnexpectedKind,
-    /// A reply that names another method than its request.
-    WrongMethod,
-    /// A position outside the message or the window.
-    BadCursor,
-    /// A failure report that cannot be read.
-    BadReport,
-}
-
 impl CallError {
     /// Whether the method may have started. If not, repeating the call is safe.
     pub fn may_have_run(&self) -> bool {
@@ -195,15 +143,6 @@ impl Ending {
     }
 }
 
-/// Prints text that the other side may have chosen, with its control characters escaped.
-pub struct Inert<'a>(pub &'a str);
-
-impl fmt::Display for Inert<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| if c.is_control() { c.escape_debug().fmt(f) } else { c.fmt(f) })
-    }
-}
-
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -243,41 +182,6 @@ impl fmt::Display for Failure {
                 f.write_str("the result stayed inside (see `keep`), or its node is from another graph")
             }
         }
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ShutDown => f.write_str("the enclave was shut down"),
-            Self::Panicked { message: Some(text) } => write!(f, "the enclave panicked: {}", Inert(text)),
-            Self::Panicked { message: None } => f.write_str("the enclave panicked; a debug build shows the message"),
-            Self::OutOfMemory => f.write_str("the enclave ran out of memory"),
-            Self::StackOverflow => f.write_str("the enclave ran out of stack"),
-            Self::ForbiddenSyscall { number: 1 } => {
-                f.write_str("jailed code made the forbidden system call 1 (write); print through an OCALL instead")
-            }
-            Self::ForbiddenSyscall { number } => {
-                write!(f, "jailed code made the forbidden system call {number}; do that work in an OCALL")
-            }
-            Self::Killed { signal } => write!(f, "the enclave was killed by signal {signal}"),
-            Self::Exited { status } => write!(f, "the jail exited with status {status}"),
-            Self::Protocol(violation) => write!(f, "the other side broke the protocol: {violation}"),
-            Self::Sgx(text) | Self::Setup(text) => Inert(text).fmt(f),
-            Self::Forked => f.write_str("the enclave belongs to the parent of this forked process"),
-        }
-    }
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OutOfTurn => "a message came out of turn",
-            Self::UnexpectedKind => "a message was of the wrong kind",
-            Self::WrongMethod => "a reply named another method",
-            Self::BadCursor => "a position lay outside its message",
-            Self::BadReport => "a failure report could not be read",
-        })
     }
 }
 

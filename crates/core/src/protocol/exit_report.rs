@@ -28,7 +28,12 @@ pub fn read(control: &Control) -> Option<Ending> {
     let mut inbox = Inbox::<EXIT_REPORT_WORDS>::default();
     inbox.open(len).ok()?;
     inbox.append(&words[..len.div_ceil(8)]);
-    // Only the host can know these two.
-    let is_possible = |cause: &Ending| !matches!(cause, Ending::ShutDown | Ending::Forked);
+    // Only the host can know these.
+    let is_possible = |cause: &Ending| {
+        !matches!(
+            cause,
+            Ending::ShutDown | Ending::Forked | Ending::KilledByHost | Ending::Hung { .. } | Ending::StatusLost
+        )
+    };
     Some(wire::decode(inbox.bytes()).ok().filter(is_possible).unwrap_or(Ending::Protocol(Violation::BadReport)))
 }

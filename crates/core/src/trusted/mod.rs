@@ -78,7 +78,12 @@ pub struct Platform {
     pub has_crashed: Option<fn() -> bool>,
     /// No graph starts while there is a paused one for each thread, and those hold so many bytes.
     pub paused_limit: usize,
+    /// Where panics unwind: what keeps a method from catching that of a nested call or a task.
+    pub contain: Option<Contain>,
 }
+
+/// Runs `body`. If that panics, it ends the enclave, by itself or through `end`, before any caller can catch the panic.
+pub type Contain = fn(body: &mut dyn FnMut(), end: &dyn Fn(Ending));
 
 const SHARDS: usize = 16;
 

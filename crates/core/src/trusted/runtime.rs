@@ -91,6 +91,14 @@ impl Runtime {
         self.graphs.close();
     }
 
+    /// Runs the user's code under another part of it, which must not go on after a panic here.
+    fn contain(&self, body: &mut dyn FnMut()) {
+        match self.platform.contain {
+            Some(contain) => contain(body, &|cause| drop(self.end(cause))),
+            None => body(),
+        }
+    }
+
     fn exit(&self, operation: u64, word: &Word) {
         (self.platform.exit)(operation, word.address());
     }
@@ -126,7 +134,10 @@ impl Side for Runtime {
     }
 
     fn dispatch(&self, link: &Link<'_>, call: Call<'_>) -> Fallible {
-        Session { runtime: self, program: self.program.upgrade().as_ref() }.dispatch(link, call)
+        let (program, mut call, mut outcome) = (self.program.upgrade(), Some(call), Ok(()));
+        let session = Session { runtime: self, program: program.as_ref() };
+        self.contain(&mut || outcome = session.dispatch(link, call.take().expect("the body runs once")));
+        outcome
     }
 
     #[inline(always)]
@@ -166,7 +177,7 @@ impl Threads for Runtime {
     }
 
     fn run_job(&self, body: &mut dyn FnMut()) {
-        frame::within(self.identity(), Activity::Task, body);
+        frame::within(self.identity(), Activity::Task, || self.contain(body));
     }
 
     fn work_is_ready(&self) {

@@ -6,7 +6,6 @@ use std::sync::{mpsc, Arc, OnceLock};
 use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
-use enclave_calls_core::memory::stack;
 use enclave_calls_core::protocol::exit_report;
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::trusted::{entry, exit};
@@ -15,8 +14,8 @@ use nix::unistd::Pid;
 
 use super::driver::{Launch, Started, ThreadCounts};
 use super::permits::Permits;
-use crate::os::futex;
 use crate::os::threads::{self, named, Threads};
+use crate::os::{futex, process};
 use crate::pool::{self, Server};
 
 /// The owner of the frames that [`on_exit`] looks for.
@@ -114,6 +113,7 @@ impl Container {
             let (container, may_serve, setting_up) = (self.clone(), may_serve.clone(), setting_up.clone());
             pool.spawn(named("enclave-ecalls").stack_size(self.counts.stack_size), move || {
                 pool::set_up(&*container, number);
+                is_confined.then(process::run_rayon_here);
                 if is_confined && number < MAX_WORKERS {
                     threads::wake_without_preempting();
                 }
@@ -125,8 +125,6 @@ impl Container {
         });
         drop(setting_up);
         let _ = all_set_up.recv();
-        // A jail's main thread runs the destructors of the enclave's state, which may decode the result of an OCALL.
-        is_confined.then(stack::end);
         let started = started.and_then(|()| confine.map_or(Ok(()), |confine| confine()));
         may_serve.get_or_init(|| started.is_ok());
         started.map(|()| pool)

@@ -22,6 +22,11 @@ pub trait Driver: Send + Sync {
 
     /// Starts an enclave that serves the launch's channel, and ends the channel when it ends.
     fn start(&self, launch: Launch<'_>) -> Result<Started, String>;
+
+    /// Runs once the enclave has made its state, before the launch returns.
+    fn finish_launch(&self, _: &Channel, _: &Settings) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 pub struct Launch<'a> {

@@ -2,12 +2,12 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe, Location};
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
-use enclave_calls_core::trusted::{Platform, ServiceFactory, Trusted};
+use enclave_calls_core::trusted::{Contain, Platform, ServiceFactory, Trusted};
 use enclave_calls_policy::settings::DEFAULT_THREADS;
 
 use super::container::{on_exit, Container, Transition};
@@ -31,7 +31,8 @@ impl Driver for InProcess {
 
     fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
         let (cost, memory_limit) = (launch.settings.transition_cost, launch.settings.memory_limit);
-        Container::start_here(Native::new(launch.channel.another_view()?, self.0(), memory_limit, cost), launch)
+        let native = Native::new(launch.channel.another_view()?, self.0(), memory_limit, cost, contain);
+        Container::start_here(native, launch)
     }
 }
 
@@ -39,24 +40,24 @@ impl Driver for InProcess {
 pub struct Native {
     trusted: Trusted,
     cost: Duration,
+    contain: Contain,
 }
 
 impl Native {
     /// Each crossing burns `cost`.
-    pub fn new(region: Region, factory: ServiceFactory, memory_limit: usize, cost: Duration) -> Self {
+    pub fn new(region: Region, factory: ServiceFactory, memory_limit: usize, cost: Duration, contain: Contain) -> Self {
         let modelled = |operation, word| burning(COST.get(), || on_exit(operation, word));
         let exit = if cost.is_zero() { on_exit } else { modelled };
-        let platform = Platform { exit, has_crashed: None, paused_limit: memory_limit / 4 };
-        Self { trusted: Trusted::new(region, platform, factory), cost }
+        let platform = Platform { exit, has_crashed: None, paused_limit: memory_limit / 4, contain: Some(contain) };
+        Self { trusted: Trusted::new(region, platform, factory), cost, contain }
     }
 }
 
 impl Transition for Native {
     fn enter(&self, operation: u64) -> Result<(), Ending> {
         let enter = || {
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.trusted.enter(operation))) {
-                self.trusted.end(panic_ending(&*panic, None));
-            }
+            let contained = || (self.contain)(&mut || self.trusted.enter(operation), &|cause| self.trusted.end(cause));
+            let _ = catch_unwind(AssertUnwindSafe(contained));
         };
         if self.cost.is_zero() {
             enter();
@@ -79,12 +80,24 @@ fn burning(cost: Duration, body: impl FnOnce()) {
     burn();
 }
 
-/// A panic's text may quote a secret, so it leaves the enclave in debug builds only.
-pub fn panic_ending(payload: &dyn Any, place: Option<&std::panic::Location<'_>>) -> Ending {
+fn contain(body: &mut dyn FnMut(), end: &dyn Fn(Ending)) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(body)) {
+        end(panic_ending(&*panic, None));
+        resume_unwind(panic);
+    }
+}
+
+pub fn panic_text(payload: &dyn Any) -> &str {
     let text = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    let message = text.filter(|_| cfg!(debug_assertions)).map(|text| {
-        let text: String = text.chars().take(160).collect();
-        place.map_or(text.clone(), |place| format!("{text} at {place}"))
-    });
-    Ending::Panicked { message }
+    text.unwrap_or("(a value that is not text)")
+}
+
+/// Code of the host's own executable has no secrets from it. The text is cut to what an exit report holds.
+pub fn panic_ending(payload: &dyn Any, place: Option<&Location<'_>>) -> Ending {
+    let (text, place) = (panic_text(payload), place.map(|place| format!(" at {place}")).unwrap_or_default());
+    let kept = text.floor_char_boundary(700);
+    let place = &place[place.ceil_char_boundary(place.len().saturating_sub(250))..];
+    Ending::Panicked {
+        message: Some(format!("{}{}{place}", &text[..kept], if kept < text.len() { "…" } else { "" }))
+    }
 }

@@ -124,8 +124,14 @@ settings! {
     /// Where workers run. Default: [`Affinity::Floating`].
     affinity(affinity: Affinity);
     /// Starts an SGX enclave in debug mode, in which the host can read its memory. The image has to allow it.
+    /// A jail lets any debugger of the same user attach, and a plain one prints a backtrace for each panic.
     /// Default: off.
     debuggable(debuggable: bool);
+    /// SGXJail's rule: a system call that a jail would refuse with an errno ends it instead. Default: off.
+    strict_syscalls(is_strict: bool);
+    /// Ends the enclave as [`Enclave::kill`](crate::Enclave::kill) does if a call still runs this long after the
+    /// timeout that `with_timeout` gave it. The cause is `Ending::Hung`. Default: never.
+    kill_after_timeout(grace: Duration);
 }
 
 impl<I> Backend<I> {
@@ -134,6 +140,14 @@ impl<I> Backend<I> {
     #[must_use]
     pub fn method_route(mut self, method: &str, route: Route) -> Self {
         self.settings.method_routes.push((method.to_owned(), route));
+        self
+    }
+
+    /// Gives `handler` each line that a jail writes to standard output or error, with its control characters
+    /// escaped. It runs on a thread of its own. Default: the host's standard error, after `[jail ID]`.
+    #[must_use]
+    pub fn on_output(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.settings.on_output = Some(Arc::new(handler));
         self
     }
 }

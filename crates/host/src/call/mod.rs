@@ -156,6 +156,10 @@ impl<'a> PendingCall<'a> {
         }
     }
 
+    pub fn method(&self) -> u16 {
+        self.outgoing.exchange.method()
+    }
+
     pub fn has_thread(&self) -> bool {
         self.outgoing.is_claimed(&self.connection.channel.line.leases)
     }

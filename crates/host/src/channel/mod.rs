@@ -1,17 +1,19 @@
 //! What host and enclave share, and whether it is still in use: the region, the ECALL slots, and the cause of the end.
 
 mod line;
+pub mod refusals;
 mod windows;
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Duration;
 
 use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_WORKERS, VERSION};
 use enclave_calls_core::boundary::{Geometry, Queue, Region, Waiter, WakeReason};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
-use enclave_calls_core::protocol::Lease;
+use enclave_calls_core::protocol::{exit_report, Lease};
 use enclave_calls_core::sync::{AtomicU64, Mutex};
 use enclave_calls_policy::settings::Settings;
 pub use line::{Line, Ticket};
@@ -39,6 +41,8 @@ pub struct Channel {
     pub region: Region,
     pub mapping: Arc<Mapping>,
     pub message_limit: usize,
+    /// How long a call may run on after its timeout, before that ends the enclave.
+    pub grace: Option<Duration>,
     pub line: Line,
     pub windows: Windows,
     /// The process to kill at the end, if the enclave has one of its own.
@@ -74,6 +78,7 @@ impl Channel {
         let channel = Self {
             backend,
             message_limit: settings.message_limit,
+            grace: settings.kill_after_timeout,
             line: Line::new(region.queue(Direction::Ecall)),
             windows: Windows::new(geometry),
             jail: Default::default(),
@@ -211,6 +216,14 @@ impl Channel {
             self.wake_everyone(false);
         }
         self.ending.wait().clone()
+    }
+
+    /// Ends all calls if the enclave has left a cause. A jail is only killed: its monitor ends the calls once the
+    /// last output is out, which may hold the true cause.
+    pub fn heed_exit_report(&self) {
+        if let Some(cause) = exit_report::read(self.region.control()).filter(|_| !self.jail.kill()) {
+            self.end(cause);
+        }
     }
 
     /// Wakes whoever sleeps on a word of the region, or if `blindly` is not set, whoever says so there.

@@ -12,6 +12,7 @@ use enclave_calls_core::boundary::{Geometry, Region};
 use nix::fcntl::{fcntl, FcntlArg, SealFlag};
 use nix::sys::memfd::{memfd_create, MFdFlags};
 use nix::sys::mman::{madvise, mmap, munmap, MapFlags, MmapAdvise, ProtFlags};
+use nix::sys::resource::{getrlimit, Resource};
 
 pub struct Mapping {
     address: usize,
@@ -22,6 +23,12 @@ impl Mapping {
     /// A new region, and the descriptor that a jail maps it from. Its size is sealed: a peer that could shrink it
     /// would kill this process with SIGBUS.
     pub fn create(geometry: Geometry) -> io::Result<(Arc<Self>, OwnedFd)> {
+        // The kernel counts the memory as a file, and would kill this process with SIGXFSZ.
+        let (most, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
+        if geometry.size() as u64 > most {
+            let advice = "raise `ulimit -f`, or lower `slots` and `threads`";
+            return Err(io::Error::other(format!("RLIMIT_FSIZE allows only {most}; {advice}")));
+        }
         let file = memfd_create("enclave-calls", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
         nix::unistd::ftruncate(&file, geometry.size() as i64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;

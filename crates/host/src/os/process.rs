@@ -1,4 +1,4 @@
-//! Forks, child processes, signal stacks and the heap.
+//! Forks, child processes, signal stacks, rayon and the heap.
 
 use std::cell::OnceCell;
 use std::sync::atomic::AtomicU32;
@@ -30,24 +30,46 @@ pub fn generation() -> u32 {
     FORKS.load(Relaxed)
 }
 
-/// The id of a child process, until it is reaped and the id may be reused.
+/// The id of a child process. It is forgotten before the child is reaped, after which it may be reused.
 #[derive(Default)]
-pub struct Child(Mutex<Option<Pid>>);
+pub struct Child(Mutex<Life>);
+
+#[derive(Clone, Copy, Default)]
+enum Life {
+    #[default]
+    NeverStarted,
+    Running(Pid),
+    Exited,
+}
 
 impl Child {
-    pub fn set(&self, id: Option<Pid>) {
-        *lock(&self.0) = id;
+    pub fn started(&self, id: Pid) {
+        *lock(&self.0) = Life::Running(id);
+    }
+
+    pub fn exited(&self) {
+        *lock(&self.0) = Life::Exited;
     }
 
     pub fn id(&self) -> Option<u32> {
-        lock(&self.0).map(|id| id.as_raw() as u32)
+        let Life::Running(id) = *lock(&self.0) else { return None };
+        Some(id.as_raw() as u32)
     }
 
-    pub fn kill(&self) {
-        if let Some(id) = *lock(&self.0) {
-            let _ = kill(id, Signal::SIGKILL);
+    /// Says whether there was a child that is now dead, or about to be.
+    pub fn kill(&self) -> bool {
+        match *lock(&self.0) {
+            Life::NeverStarted => false,
+            Life::Running(id) => kill(id, Signal::SIGKILL).is_ok(),
+            Life::Exited => true,
         }
     }
+}
+
+/// Has rayon run this thread's parallel work on this thread. Where it cannot start threads, it would otherwise make
+/// its first caller its only worker, and every other caller would wait for that one for ever.
+pub fn run_rayon_here() {
+    std::mem::forget(rayon_core::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build());
 }
 
 /// Whether `thread` is a thread of `process`.
@@ -79,8 +101,8 @@ pub fn ensure_signal_stack() {
     });
 }
 
-/// Sets glibc's allocator up for a jail, before there is a second thread. It opens files under /proc and /sys when it
-/// makes or shrinks an extra arena. With these thresholds, a large message reuses the pages of the last.
+/// Sets glibc's allocator up for a jail, before there is a second thread. Each extra arena would take 64 MiB of the
+/// memory limit, and look for files. With these thresholds, a large message reuses the pages of the last.
 pub fn tame_allocator() {
     #[cfg(target_env = "gnu")]
     for (setting, value) in

@@ -59,6 +59,11 @@ impl<I: Proxy> AsyncEnclave<I> {
         self.0.jail_id()
     }
 
+    /// As [`Enclave::kill`].
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+
     /// Waits until the enclave has ended, and says why.
     pub async fn ended(&self) -> Ending {
         let Ok(instance) = self.0.instance() else { return Ending::ShutDown };

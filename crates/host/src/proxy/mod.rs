@@ -125,6 +125,16 @@ impl<I> Enclave<I> {
         shut_down()
     }
 
+    /// Ends the enclave at once, with [`Ending::KilledByHost`]. Running calls fail, and no destructor runs.
+    ///
+    /// As for [`Enclave::shutdown`], only a jail can stop the methods that are running.
+    pub fn kill(&self) {
+        let _ = self.with_connection(|Connection { channel, .. }| {
+            // In a forked child, the jail is the parent's.
+            (!channel.is_forked()).then(|| channel.end(Ending::KilledByHost))
+        });
+    }
+
     #[doc(hidden)]
     #[inline]
     pub fn message_limit(&self) -> usize {

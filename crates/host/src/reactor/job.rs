@@ -4,15 +4,18 @@ use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Waiter};
-use enclave_calls_core::error::{CallError, Fallible};
+use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::protocol::{Flag, Flow, Lease, Watch};
 use enclave_calls_core::sync::Mutex;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 
 use super::agenda::Agenda;
+use super::overrun::Overrun;
 use crate::call::{Caller, Messages, PendingCall, SavedCall, Terms};
 use crate::channel::Ticket;
 use crate::connection::Connection;
@@ -38,6 +41,7 @@ pub enum Stage {
 pub struct Job {
     pub stage: Stage,
     pub terms: Terms,
+    pub overrun: Overrun,
     pub method: u16,
     pub request: Request,
     pub inbox: SmallInbox,
@@ -162,8 +166,23 @@ impl<'a> Driver<'a, '_> {
             call.link().wait_word().disarm();
             self.connection.channel.wake_reactor();
         }
+        if let Some(grace) = self.connection.channel.grace {
+            self.end_if_hung(&call, grace);
+        }
         self.job.stage = Stage::Posted(slot, call.save());
         Break(will_poll.then_some(watch))
+    }
+
+    fn end_if_hung(&mut self, call: &PendingCall<'_>, grace: Duration) {
+        let Connection { channel, router, .. } = self.connection;
+        match self.job.overrun.time_left(grace, || call.has_thread()) {
+            Some(Duration::ZERO) => {
+                let method = router.methods.entries[router.methods.index(Direction::Ecall, call.method())].name;
+                channel.end(Ending::Hung { method: method.into() });
+            }
+            Some(left) => self.agenda.look_within(left.as_nanos().min(u64::MAX as u128 / 2) as u64, false),
+            None => {}
+        }
     }
 
     fn start(&mut self, lease: Lease) {

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod job;
+mod overrun;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,12 +17,14 @@ use std::time::{Duration, Instant};
 use agenda::{Agenda, TICK};
 use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word, SMALL_INBOX};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
-use enclave_calls_core::protocol::{exit_report, Flow, Watch};
+use enclave_calls_core::protocol::{Flow, Watch};
 use enclave_calls_core::sync::Mutex;
 pub use job::Request;
 use job::{Driver, Job, Stage};
+use overrun::Overrun;
 
 use crate::call::{Messages, PendingCall, Terms};
+use crate::channel::refusals::Reported;
 use crate::connection::Connection;
 use crate::os::clock::now;
 use crate::os::futex;
@@ -81,14 +84,14 @@ impl Reactor {
     pub fn give_up(&self, call: Option<PendingCall<'_>>, terms: Terms, error: Box<CallError>) -> Box<CallError> {
         let stage = call.map_or(Stage::Over, |call| Stage::Posted(call.link().index, call.save()));
         // Nobody else knows of this job, so nothing tries to send the rest of its request.
-        let job = Arc::new(Mutex::new(Job { stage, terms, ..Job::default() }));
+        let job = Arc::new(Mutex::new(Job { stage, overrun: Overrun::of(&terms), terms, ..Job::default() }));
         Submitted { reactor: self, deadline: None, job }.cancel(error)
     }
 
     fn track(&self, new: Job) -> Submitted<'_> {
         let job = self.unused.lock().pop().unwrap_or_else(|| Arc::new(Mutex::new(Job::default())));
         let deadline = new.terms.deadline;
-        *job.lock() = new;
+        *job.lock() = Job { overrun: Overrun::of(&new.terms), ..new };
         Submitted { reactor: self, deadline, job }
     }
 
@@ -100,12 +103,11 @@ impl Reactor {
     pub fn run(&self) {
         let channel = &*self.connection.channel;
         self.connection.workers.placement.reference.get_or_init(nix::unistd::gettid);
-        let (next_trim, mut jobs) = (Cell::new(None), Vec::new());
+        let (next_trim, mut jobs, mut reported) = (Cell::new(None), Vec::new(), Reported::default());
         let handle = || {
-            if let Some(cause) = exit_report::read(channel.region.control()) {
-                channel.end(cause);
-            }
+            channel.heed_exit_report();
             let is_last = channel.has_ended();
+            reported.report_new(&channel.region.control().refusals);
             self.advance_jobs(&mut jobs);
             next_trim.set(self.trim(next_trim.get()));
             !is_last

@@ -8,6 +8,7 @@ use enclave_calls_policy::lanes::LANES_PER_METHOD;
 use enclave_calls_policy::stats::{MethodStats, Stats};
 
 use super::Router;
+use crate::channel::refusals;
 use crate::lock;
 
 pub fn snapshot(router: &Router) -> Stats {
@@ -23,6 +24,7 @@ pub fn snapshot(router: &Router) -> Stats {
     (stats.in_flight, stats.waiting) = (channel.line.leases.in_use(), channel.line.waiting());
     stats.ecalls = router.methods.ecalls().map(method).collect();
     stats.ocalls = router.methods.ocalls().map(method).collect();
+    stats.refused_syscalls = refusals::counts(&channel.region.control().refusals);
     stats.enclave_pool.tasks_preexecuted = channel.region.control().tasks_preexecuted.load(Relaxed);
     for (direction, pool) in [(Direction::Ecall, &mut stats.enclave_pool), (Direction::Ocall, &mut stats.host_pool)] {
         for thread in

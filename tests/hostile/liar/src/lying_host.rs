@@ -50,7 +50,7 @@ pub fn exit(_operation: u64, _word: usize) {
 /// The way into a new enclave in this process. A panic in it unwinds to the test.
 pub fn in_process(arena: &Arc<Arena>) -> Box<dyn Fn(u64)> {
     let region = arena.region(View::Honest).expect("the arena is a region");
-    let platform = Platform { exit, has_crashed: Some(|| HAS_CRASHED.get()), paused_limit: 8 << 20 };
+    let platform = Platform { exit, has_crashed: Some(|| HAS_CRASHED.get()), paused_limit: 8 << 20, contain: None };
     let trusted = Trusted::new(region, platform, ServiceFactory::new::<TargetProxy, _>(Honest));
     Box::new(move |operation| trusted.enter(operation))
 }

@@ -1,73 +1,39 @@
 //! The host's end of a jail: it starts the process, and learns how it ended.
 
+mod arguments;
 mod child;
 mod constructor;
-mod faults;
-mod filter;
+mod executable;
+mod limits;
+mod output;
 
-use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::process::{Child, Command};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
+pub use arguments::Jail;
+use arguments::{Arguments, MARKER};
 pub use constructor::ConstructorOffset;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
-use enclave_calls_policy::settings::DEFAULT_THREADS;
+use enclave_calls_policy::settings::{Settings, DEFAULT_THREADS};
 use nix::errno::Errno;
+use nix::libc::SIGABRT;
+use nix::sys::signal::SigSet;
+use nix::sys::stat::fstat;
 use nix::sys::wait::{waitid, Id, WaitPidFlag};
 use nix::unistd::Pid;
 
-use super::driver::{Driver, Launch, Started, ThreadCounts};
-use super::sgx::{self, Image, Sgx};
+use super::driver::{Driver, Launch, Started};
+use super::sgx::{Image, Sgx};
 use crate::channel::Channel;
 use crate::os::threads::named;
 
-/// The jail's `argv[0]`, which is what tells the executable to become one.
-const MARKER: &str = "enclave-calls-jail";
-
-/// A jail, by what runs in it.
-#[derive(Clone)]
-pub enum Jail {
-    Native(ConstructorOffset),
-    Sgx(Image),
-}
-
-/// All that a jail is told, on its command line.
-struct Arguments {
-    jail: Jail,
-    counts: ThreadCounts,
-    memory_limit: usize,
-    debuggable: bool,
-    parent: Pid,
-}
-
-impl Arguments {
-    fn to_strings(&self) -> Vec<OsString> {
-        let ThreadCounts { threads, workers, workers_are_explicit, stack_size } = self.counts;
-        let (content, paths) = match &self.jail {
-            Jail::Native(ConstructorOffset(offsets)) => (*offsets, vec![]),
-            Jail::Sgx(Image { path, mode }) => {
-                ([*mode == Sgx::Hardware, self.debuggable].map(usize::from), vec![path.into(), sgx::sdk().into()])
-            }
-        };
-        let general = [threads.unwrap_or(0), workers, workers_are_explicit.into(), stack_size, self.memory_limit];
-        let numbers = general.into_iter().chain([self.parent.as_raw() as usize]).chain(content);
-        numbers.map(|number| number.to_string().into()).chain(paths).collect()
-    }
-
-    /// The arguments, and for SGX the SDK's folder.
-    fn parse(mut strings: impl Iterator<Item = OsString>) -> Option<(Self, Option<OsString>)> {
-        let numbers: Option<Vec<usize>> = strings.by_ref().take(8).map(|text| text.to_str()?.parse().ok()).collect();
-        let [threads, workers, explicit, stack_size, memory_limit, parent, first, second] = numbers?.try_into().ok()?;
-        let mode = if first == 1 { Sgx::Hardware } else { Sgx::Simulation };
-        let sgx = |path: OsString| Jail::Sgx(Image { path: path.into(), mode });
-        let jail = strings.next().map_or(Jail::Native(ConstructorOffset([first, second])), sgx);
-        let (threads, parent) = ((threads != 0).then_some(threads), Pid::from_raw(parent as i32));
-        let counts = ThreadCounts { threads, workers, workers_are_explicit: explicit == 1, stack_size };
-        Some((Self { jail, counts, memory_limit, debuggable: second == 1, parent }, strings.next()))
-    }
-}
+/// How long the news of a jail's end waits for a slow handler to take its last output.
+const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
 impl Driver for Jail {
     fn name(&self) -> &'static str {
@@ -94,45 +60,64 @@ impl Driver for Jail {
             let advice = "use the ordinary route";
             return Err(format!("`{method}` is tied to its caller's thread, which cannot enter a jail; {advice}"));
         }
+        let failed = |error: io::Error| format!("cannot start the jail from /proc/self/exe: {error}");
         child::check_executable()?;
-        let (memory_limit, debuggable) = (settings.memory_limit, settings.debuggable);
-        let arguments = Arguments { jail: self.clone(), counts, memory_limit, debuggable, parent: Pid::this() };
-        // This name leads to the running file, even if it has been replaced or deleted since.
-        let mut command = Command::new("/proc/self/exe");
+        let executable = executable::open().map_err(failed)?;
+        let (pipe, written) = io::pipe().map_err(failed)?;
+        let arguments = Arguments::new(self, counts, settings, fstat(&pipe).map_err(|e| failed(e.into()))?.st_ino);
+        let mut command = Command::new(format!("/proc/self/fd/{}", executable.as_raw_fd()));
         command.arg0(MARKER).args(arguments.to_strings()).env_clear();
-        // In a group of its own it misses Ctrl-C, so the host can shut it down in order.
-        command.stdin(memory).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let ((report, spawned), channel) = (mpsc::channel(), channel.clone());
+        // In a group of its own it misses Ctrl-C and Ctrl-Z.
+        command.stdin(memory).stdout(written.try_clone().map_err(failed)?).stderr(written).process_group(0);
+        let ((report, spawned), (finish, last_lines), channel) = (mpsc::channel(), mpsc::channel(), channel.clone());
         // The kernel kills the jail when the thread that spawned it ends, so that has to be the one that outlives it.
-        threads.spawn(named("enclave-monitor"), move || match { command }.spawn() {
-            Ok(child) => {
-                let id = Pid::from_raw(child.id() as i32);
-                channel.jail.set(Some(id));
-                let _ = report.send(Ok(id));
-                wait_for_exit(&channel, id, child);
+        threads.spawn(named("enclave-monitor"), move || {
+            // The jail inherits the mask, which protects it until it ignores these signals.
+            let _ = SigSet::from_iter(child::LEFT_TO_THE_HOST).thread_block();
+            let spawned = { command }.spawn();
+            match spawned {
+                Ok(child) => {
+                    let id = Pid::from_raw(child.id() as i32);
+                    channel.jail.started(id);
+                    let _ = report.send(Ok(id));
+                    wait_for_exit(&channel, id, child, &last_lines);
+                }
+                Err(error) => drop(report.send(Err(error))),
             }
-            Err(error) => drop(report.send(Err(error))),
         })?;
-        let process = spawned.recv().unwrap_or_else(|lost| Err(std::io::Error::other(lost)));
-        let process = process.map_err(|error| format!("cannot start the jail from /proc/self/exe: {error}"))?;
+        let process = spawned.recv().unwrap_or_else(|lost| Err(io::Error::other(lost))).map_err(failed)?;
+        let handler = settings.on_output.clone().unwrap_or_else(|| output::to_standard_error(process));
+        threads.spawn(named("enclave-output"), move || drop(finish.send(output::forward(pipe, &*handler))))?;
         Ok(Started { entry: None, process })
+    }
+
+    fn finish_launch(&self, channel: &Channel, settings: &Settings) -> Result<(), String> {
+        let (Self::Sgx(_), Some(id)) = (self, channel.jail.id()) else { return Ok(()) };
+        let lowered = limits::end_loading(Pid::from_raw(id as i32), settings.memory_limit);
+        lowered.map_err(|error| format!("cannot lower the jail's limits: {error}"))
     }
 }
 
-fn wait_for_exit(channel: &Channel, id: Pid, mut child: Child) {
+fn wait_for_exit(channel: &Channel, id: Pid, mut child: Child, last_lines: &Receiver<Vec<String>>) {
     while waitid(Id::Pid(id), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
-    channel.jail.set(None);
+    channel.jail.exited();
     let status = child.wait().ok();
+    let last_lines = last_lines.recv_timeout(LAST_OUTPUT).unwrap_or_default();
+    let said = |text: &str| last_lines.iter().rfind(|line| line.contains(text));
     let by_status = match (status.and_then(|status| status.signal()), status.and_then(|status| status.code())) {
         (Some(signal), _) => Ending::Killed { signal },
         (_, Some(0) | None) if !channel.is_open() => Ending::ShutDown,
-        (_, Some(127)) => Ending::Setup(
-            "the jail cannot load this program's shared libraries, as it has no LD_LIBRARY_PATH; link with an rpath"
-                .into(),
-        ),
-        (_, status) => Ending::Exited { status: status.unwrap_or(-1) },
+        (_, Some(status)) => Ending::Exited { status },
+        (_, None) => Ending::StatusLost,
     };
-    channel.end(exit_report::read(channel.region.control()).unwrap_or(by_status));
+    let cause = match (exit_report::read(channel.region.control()), said("error while loading shared libraries")) {
+        // Stable Rust has no hook for a failed allocation. It prints this, and aborts.
+        (Some(Ending::Killed { signal: SIGABRT }), _) if said("memory allocation of ").is_some() => Ending::OutOfMemory,
+        (Some(reported), _) => reported,
+        (None, Some(line)) => Ending::Setup(format!("{line}; a jail has no LD_LIBRARY_PATH, so link with an rpath")),
+        (None, None) => by_status,
+    };
+    channel.end(cause);
     // While it lived, the jail could clear a sleeper's wait word, or undo a wake-up.
     channel.wake_everyone(true);
 }

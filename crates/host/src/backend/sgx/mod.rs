@@ -101,31 +101,49 @@ impl Driver for Image {
 
     fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
         launch.settings.refuse_transition_cost()?;
-        Container::start_here(self.load(&sdk(), launch.settings.debuggable, &launch.channel.mapping)?, launch)
+        Container::start_here(self.prepare(&sdk())?.load(launch.settings.debuggable, &launch.channel.mapping)?, launch)
     }
 }
 
 impl Image {
-    pub fn load(&self, sdk: &Path, debug: bool, mapping: &Arc<Mapping>) -> Result<Loaded, String> {
-        let refused = |cause: &dyn std::fmt::Display| format!("the image {}: {cause}", self.path.display());
-        let file = std::fs::metadata(&self.path)
-            .map_err(|error| refused(&format!("{error}; build it with `cargo enclave build`")))?;
+    /// Checks the file and loads the runtime, which runs none of the image's code.
+    pub fn prepare(&self, sdk: &Path) -> Result<Prepared<'_>, String> {
+        let missing = |error| self.refused(format!("{error}; build it with `cargo enclave build`"));
+        let file = std::fs::metadata(&self.path).map_err(missing)?;
         if !file.is_file() {
-            return Err(refused(&"it is not a file; name the `.signed.so` itself"));
+            return Err(self.refused("it is not a file; name the `.signed.so` itself"));
         } else if file.len() == 0 {
-            return Err(refused(&"it is empty; build it again"));
+            return Err(self.refused("it is empty; build it again"));
         }
-        let path = CString::new(self.path.as_os_str().as_bytes()).map_err(|error| refused(&error))?;
-        let runtime = Runtime::get(sdk, self.mode)?;
-        let id = runtime.create(&path, debug).map_err(|status| refused(&status::of_loading(status, self.mode)))?;
-        let way_in = WayIn::Runtime { runtime, _resident: (self.mode == Sgx::Simulation).then(Resident::new) };
+        let path = self.path.canonicalize().map_err(missing)?;
+        let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| self.refused(error))?;
+        Ok(Prepared { image: self, path, runtime: Runtime::get(sdk, self.mode)? })
+    }
+
+    fn refused(&self, cause: impl std::fmt::Display) -> String {
+        format!("the image {}: {cause}", self.path.display())
+    }
+}
+
+pub(crate) struct Prepared<'a> {
+    image: &'a Image,
+    /// What the runtime will open.
+    pub path: CString,
+    runtime: &'static Runtime,
+}
+
+impl Prepared<'_> {
+    pub fn load(self, debug: bool, mapping: &Arc<Mapping>) -> Result<Loaded, String> {
+        let Self { image, path, runtime } = self;
+        let id =
+            runtime.create(&path, debug).map_err(|status| image.refused(status::of_loading(status, image.mode)))?;
+        let way_in = WayIn::Runtime { runtime, _resident: (image.mode == Sgx::Simulation).then(Resident::new) };
         let mut loaded = Loaded { id, way_in, threads: 0, mapping: mapping.clone() };
         let mut threads = 0u64;
         let counted = loaded.call(entry::COUNT_THREADS, (&raw mut threads).cast());
         if counted.is_err() || threads == 0 {
-            return Err(refused(
-                &"`cargo enclave build` did not make it; for an enclave with its own EDL, use `attach!`",
-            ));
+            let cause = "`cargo enclave build` did not make it; for an enclave with its own EDL, use `attach!`";
+            return Err(image.refused(cause));
         }
         loaded.threads = threads as usize;
         loaded.open()

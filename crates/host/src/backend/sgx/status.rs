@@ -5,6 +5,9 @@ use sgx_types::sgx_status_t::{self, *};
 
 use super::Sgx;
 
+/// It is newer than the bindings.
+const MEMORY_MAP_FAILURE: u32 = 0xa;
+
 fn describe(status: u32) -> String {
     match sgx_status_t::from_repr(status) {
         Some(known) => format!("{} ({})", known.__description().trim_end_matches('.'), known.as_str()),
@@ -25,6 +28,9 @@ pub fn of_loading(status: u32, mode: Sgx) -> String {
         (Some(SGX_ERROR_NDEBUG_ENCLAVE), _) => "it does not allow debugging; build it with `--debuggable`",
         (Some(SGX_ERROR_NO_DEVICE | SGX_ERROR_NO_PRIVILEGE | SGX_ERROR_UNEXPECTED), Sgx::Hardware) => {
             "this machine cannot run SGX; `cargo enclave doctor` says what is missing"
+        }
+        (known, _) if known == Some(SGX_ERROR_OUT_OF_MEMORY) || status == MEMORY_MAP_FAILURE => {
+            "there is no room for it; in a jail, raise `memory_limit`"
         }
         _ => return describe(status),
     };

@@ -1,0 +1,3 @@
+//! Real libraries in a jail, on glibc's allocator.
+
+mod jailed;
