@@ -14,7 +14,12 @@ const OUTLIERS: [&str; 2] = ["fuzz", "benches/peers"];
 const MODELS: [&str; 2] = ["--package enclave-calls-core --test loom", "--package enclave-calls-host --tests"];
 
 pub fn test() -> Result<()> {
-    run(&mut cargo("test --workspace --no-fail-fast"))?;
+    let mut tests = cargo("test --workspace --no-fail-fast");
+    if let Some(tool) = ["c++", "make"].into_iter().find(|tool| Command::new(tool).arg("--version").output().is_err()) {
+        eprintln!("SKIPPED the tests of real libraries in a jail: install `{tool}`");
+        tests.args(["--exclude", "libraries"]);
+    }
+    run(&mut tests)?;
     MODELS.into_iter().try_for_each(|models| run(&mut under_loom("test", models)))?;
     test_under_miri()
 }
