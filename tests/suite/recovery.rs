@@ -5,7 +5,7 @@ use std::time::Duration;
 use conformance_enclave::SubjectProxy;
 use enclave_calls::{Backoff, CallError, Ending, Failure, Supervised};
 
-use crate::rig::{eventually, on_one_thread, poll_times, process, soon, Case, Desk, Place, PATIENCE};
+use crate::rig::{eventually, interrupted, on_one_thread, poll_times, process, soon, Case, Desk, Place, PATIENCE};
 
 const BRIEF: Duration = Duration::from_millis(20);
 
@@ -26,6 +26,15 @@ on! { jails:
         }
         eventually("the jail is gone", || !process::is_running(jail));
         assert_eq!(client.desk.farewells(), 0);
+    }
+
+    fn a_shutdown_that_a_kill_cuts_short_says_so(place: &Place) {
+        let client = place.launch(|backend| backend);
+        let (_holder, closer) = (client.hold_at(1), client.spawn(|client| client.shutdown(PATIENCE)));
+        eventually("new calls are refused", || client.count().is_err());
+        client.kill();
+        client.desk.open(1);
+        assert!(!closer.join().unwrap());
     }
 
     fn a_call_that_runs_on_after_its_timeout_ends_the_jail(case: &Case) {
@@ -71,8 +80,11 @@ on! { jails:
                 let mut call = Box::pin(hasty.hang());
                 assert!(poll_times(call.as_mut(), 1).await.is_none());
                 while enclave.count().await == Ok(0) {}
-                let _kept = (!is_dropped).then_some(call);
+                let kept = (!is_dropped).then_some(call);
                 assert_eq!(Some(enclave.ended().await), hung("hang"));
+                if let Some(call) = kept {
+                    assert_eq!(call.await, interrupted(Failure::TimedOut));
+                }
             }
         });
     }

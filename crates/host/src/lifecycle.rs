@@ -29,7 +29,7 @@ impl Instance {
         if channel.is_forked() {
             return false;
         }
-        let start = Instant::now();
+        let (start, had_ended) = (Instant::now(), channel.has_ended());
         let wait_for = |timeout: Duration, is_done: &dyn Fn() -> bool| loop {
             match is_done() {
                 false if start.elapsed() < timeout => {}
@@ -40,8 +40,8 @@ impl Instance {
         channel.drain();
         let is_drained = wait_for(timeout, &|| channel.has_ended() || channel.close_if_idle());
         let is_closed = is_drained && wait_for(timeout, &|| channel.has_ended());
-        channel.end(Ending::ShutDown);
-        wait_for(timeout.max(start.elapsed() + NOTICE), &|| self.threads.have_ended()) && is_closed
+        let is_orderly = channel.end(Ending::ShutDown) == Ending::ShutDown || had_ended;
+        wait_for(timeout.max(start.elapsed() + NOTICE), &|| self.threads.have_ended()) && is_closed && is_orderly
     }
 }
 

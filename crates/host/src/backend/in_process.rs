@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe, Location};
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Region;
@@ -82,7 +82,7 @@ fn burning(cost: Duration, body: impl FnOnce()) {
 
 fn contain(body: &mut dyn FnMut(), end: &dyn Fn(Ending)) {
     if let Err(panic) = catch_unwind(AssertUnwindSafe(body)) {
-        end(panic_ending(&*panic, None));
+        end(panic_ending(panic_text(&*panic), None));
         resume_unwind(panic);
     }
 }
@@ -93,8 +93,8 @@ pub fn panic_text(payload: &dyn Any) -> &str {
 }
 
 /// Code of the host's own executable has no secrets from it. The text is cut to what an exit report holds.
-pub fn panic_ending(payload: &dyn Any, place: Option<&Location<'_>>) -> Ending {
-    let (text, place) = (panic_text(payload), place.map(|place| format!(" at {place}")).unwrap_or_default());
+pub fn panic_ending(text: &str, place: Option<&str>) -> Ending {
+    let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
     let kept = text.floor_char_boundary(700);
     let place = &place[place.ceil_char_boundary(place.len().saturating_sub(250))..];
     Ending::Panicked {

@@ -144,7 +144,8 @@ impl<I> Backend<I> {
     }
 
     /// Gives `handler` each line that a jail writes to standard output or error, with its control characters
-    /// escaped. It runs on a thread of its own. Default: the host's standard error, after `[jail ID]`.
+    /// escaped. It runs on a thread of its own, outside any runtime.
+    /// Default: the host's standard error, after `[jail ID]`.
     #[must_use]
     pub fn on_output(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.settings.on_output = Some(Arc::new(handler));

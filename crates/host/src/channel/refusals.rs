@@ -9,8 +9,12 @@ use enclave_calls_core::error::syscall_name;
 /// How often each was refused, by name.
 pub fn counts(refusals: &Refusals) -> BTreeMap<String, u64> {
     let counts = (0..).zip(&refusals.counts.0).map(|(number, count)| (number, count.load(Relaxed)));
-    let name = |number| syscall_name(number).map_or_else(|| format!("number {number}"), String::from);
-    counts.filter(|&(_, count)| count != 0).map(|(number, count)| (name(number), count)).collect()
+    let mut by_name = BTreeMap::<_, u64>::new();
+    for (number, count) in counts.filter(|&(_, count)| count != 0) {
+        let total = by_name.entry(syscall_name(number).unwrap_or("unknown").into()).or_default();
+        *total = total.saturating_add(count);
+    }
+    by_name
 }
 
 /// Those that `tracing` has been told of. They are kept here, so that a jail cannot have one reported twice.

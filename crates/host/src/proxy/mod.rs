@@ -115,7 +115,8 @@ impl<I> Enclave<I> {
     }
 
     /// Refuses new calls, lets running ones finish, and has the enclave drop its state. At the timeout it ends the
-    /// enclave regardless, and callers that still wait get an error. Returns whether all finished in time.
+    /// enclave regardless, and callers that still wait get an error. Returns false then, and if the enclave
+    /// dies meanwhile.
     ///
     /// Only a jail can stop a method that never returns. Elsewhere, the thread that runs one stays in it.
     pub fn shutdown(&self, timeout: Duration) -> bool {

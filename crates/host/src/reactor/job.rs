@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Waiter};
-use enclave_calls_core::error::{CallError, Ending, Fallible};
+use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::protocol::{Flag, Flow, Lease, Watch};
 use enclave_calls_core::sync::Mutex;
 use enclave_calls_core::trusted::reserved;
@@ -68,7 +68,9 @@ impl<'a> Driver<'a, '_> {
                 (_, Stage::Over) => return None,
                 (Err(ended), stage) => {
                     self.job.stage = stage;
-                    self.give_up(ended);
+                    // The call that hung must be told apart from those that only ended with it, or it would be repeated.
+                    let has_hung = matches!(ended.ending(), Some(Ending::Hung { .. })) && self.job.overrun.is_late();
+                    self.give_up(if has_hung { Failure::TimedOut.after_starting() } else { ended });
                     (self.job.stage, self.job.request, self.job.terms) = Default::default();
                     return None;
                 }

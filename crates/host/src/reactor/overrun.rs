@@ -19,6 +19,10 @@ impl Overrun {
         Self { deadline: terms.deadline, since: None }
     }
 
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
     /// How soon the call needs another look, if it has a deadline. Zero means that its grace is over.
     pub fn time_left(&mut self, grace: Duration, is_running: impl FnOnce() -> bool) -> Option<Duration> {
         let (deadline, now) = (self.deadline?, Instant::now());

@@ -45,6 +45,16 @@ fn a_panic_gives_its_text_and_place_and_runs_no_destructor() {
     assert!(cause.to_string().contains("éé… at tests/") && output.len() > 10_000, "{cause}");
     let (cause, _) = outcome(backend(), Death::PanicInACallback);
     assert!(cause.to_string().contains("panicked: in a callback at tests/"), "{cause}");
+    for (death, text) in [(Death::PanicPastAHook, "unheard"), (Death::ResumeAfterCatching, "resumed")] {
+        let (cause, output) = outcome(backend(), death);
+        assert_eq!(cause, Ending::Panicked { message: Some(text.into()) });
+        assert!(!output.contains("a destructor ran"), "{output}");
+    }
+}
+
+#[test]
+fn a_signal_that_is_left_to_the_host_is_ignored_from_inside_too() {
+    assert_eq!(InmateProxy::launch(backend()).unwrap().die(Death::Raise(libc::SIGTERM)), Ok(()));
 }
 
 #[test]

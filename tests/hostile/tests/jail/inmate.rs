@@ -26,6 +26,8 @@ pub enum Death {
     Panic,
     LongPanic,
     PanicInACallback,
+    PanicPastAHook,
+    ResumeAfterCatching,
     DoubleFree,
     NullPointer,
     IllegalInstruction,
@@ -124,6 +126,14 @@ impl Inmate for Restless {
                 Death::Panic => panic!("the inmate gives up"),
                 Death::LongPanic => panic!("{}", "é".repeat(5000)),
                 Death::PanicInACallback => callback(),
+                Death::PanicPastAHook => {
+                    std::panic::set_hook(Box::new(|_| ()));
+                    panic!("unheard");
+                }
+                Death::ResumeAfterCatching => {
+                    assert!(std::panic::catch_unwind(|| panic!("harmless")).is_err());
+                    std::panic::resume_unwind(Box::new("resumed"));
+                }
                 Death::DoubleFree => {
                     [libc::malloc(32); 2].into_iter().for_each(|block| libc::free(std::hint::black_box(block)))
                 }

@@ -32,6 +32,8 @@ fn control_characters_are_escaped() {
 fn a_long_line_is_split() {
     let lines = lines_of(|inmate| inmate.say(b"x", 10_000).unwrap());
     assert_eq!(Vec::from_iter(lines.iter().map(String::len)), [4096, 4096, 1808]);
+    let text = format!("x{}", "é".repeat(5000));
+    assert_eq!(lines_of(|inmate| inmate.say(text.as_bytes(), 1).unwrap()).concat(), text);
 }
 
 #[test]
@@ -47,12 +49,13 @@ fn a_flood_is_cut_down_but_the_last_words_arrive() {
 }
 
 #[test]
-fn a_handler_that_panics_or_blocks_does_not_hide_the_jails_end() {
+fn a_handler_that_panics_or_blocks_neither_stops_the_jail_nor_hides_its_end() {
     let inmate = InmateProxy::launch(backend().on_output(|_| std::panic::resume_unwind(Box::new(())))).unwrap();
     assert_eq!(inmate.say(&[b'x'; 4096], 100), Ok(()));
 
     let (_release, released) = mpsc::channel::<()>();
     let released = Mutex::new(released);
     let inmate = InmateProxy::launch(backend().on_output(move |_| _ = released.lock().unwrap().recv())).unwrap();
-    assert!(matches!(inmate.die(Death::Panic).unwrap_err().ending(), Some(Ending::Panicked { .. })));
+    assert_eq!(inmate.say(&[b'x'; 4096], 1000), Ok(()));
+    assert!(matches!(inmate.die(Death::LongPanic).unwrap_err().ending(), Some(Ending::Panicked { .. })));
 }

@@ -87,7 +87,7 @@ impl Driver for Jail {
         })?;
         let process = spawned.recv().unwrap_or_else(|lost| Err(io::Error::other(lost))).map_err(failed)?;
         let handler = settings.on_output.clone().unwrap_or_else(|| output::to_standard_error(process));
-        threads.spawn(named("enclave-output"), move || drop(finish.send(output::forward(pipe, &*handler))))?;
+        threads.spawn(named("enclave-output"), move || output::forward(pipe, &*handler, &finish))?;
         Ok(Started { entry: None, process })
     }
 
@@ -98,11 +98,13 @@ impl Driver for Jail {
     }
 }
 
-fn wait_for_exit(channel: &Channel, id: Pid, mut child: Child, last_lines: &Receiver<Vec<String>>) {
+fn wait_for_exit(channel: &Channel, id: Pid, mut child: Child, output: &Receiver<Vec<String>>) {
     while waitid(Id::Pid(id), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
     channel.jail.exited();
     let status = child.wait().ok();
-    let last_lines = last_lines.recv_timeout(LAST_OUTPUT).unwrap_or_default();
+    let last_lines = output.recv_timeout(LAST_OUTPUT).unwrap_or_default();
+    // The channel closes once the handler has had them.
+    let _ = output.recv_timeout(LAST_OUTPUT);
     let said = |text: &str| last_lines.iter().rfind(|line| line.contains(text));
     let by_status = match (status.and_then(|status| status.signal()), status.and_then(|status| status.code())) {
         (Some(signal), _) => Ending::Killed { signal },

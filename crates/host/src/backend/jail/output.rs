@@ -3,6 +3,9 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Sender};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,12 +13,15 @@ use enclave_calls_core::error::Inert;
 use enclave_calls_policy::settings::OutputHandler;
 use nix::unistd::Pid;
 
+use crate::os::threads::named;
+
 /// A longer line is split.
 const LINE_BYTES: u64 = 4096;
-/// Of escaped text. Each line counts [`LINE_COST`] more, so that empty ones are bounded too.
+/// Of escaped text.
 const BYTES_PER_SECOND: usize = 256 << 10;
-const LINE_COST: usize = 32;
-const DROPPING: &str = "(the output is over 256 KiB a second, so lines are dropped)";
+/// The bytes that may wait for a slow handler.
+const BACKLOG: usize = 1 << 20;
+const DROPPING: &str = "(the output is over 256 KiB a second, or too fast for its handler, so lines are dropped)";
 /// So many lines before the end are never dropped, as they tend to say what went wrong.
 const LAST_LINES: usize = 32;
 
@@ -24,30 +30,60 @@ pub fn to_standard_error(jail: Pid) -> OutputHandler {
     Arc::new(move |line| drop(io::stderr().write_all(format!("[jail {jail}] {line}\n").as_bytes())))
 }
 
-/// Reads `pipe` to its end, and returns its last lines.
-pub fn forward(pipe: impl Read, handler: &dyn Fn(&str)) -> Vec<String> {
-    // The pipe has to be read on whatever the handler does, or the jail would stop at its next write.
-    let pass_on = |line: &str| drop(catch_unwind(AssertUnwindSafe(|| handler(line))));
-    let (mut pipe, mut bytes, mut last) = (BufReader::new(pipe), Vec::new(), VecDeque::new());
-    let (mut second, mut spent, mut dropped) = (Instant::now(), 0, 0);
-    while pipe.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|len| len > 0) {
-        let line = Inert(String::from_utf8_lossy(&bytes).lines().next().unwrap_or_default()).to_string();
-        if second.elapsed() >= Duration::from_secs(1) {
-            (second, spent) = (Instant::now(), 0);
+/// Reads `pipe` to its end, and sends its last lines to `last_lines`. Returns once `handler` has had all that it gets.
+///
+/// The handler runs on another thread. If this one waited for it, so would the jail, which the handler may be calling.
+pub fn forward(pipe: impl Read, handler: &(dyn Fn(&str) + Sync), last_lines: &Sender<Vec<String>>) {
+    let (backlog, (queue, queued)) = (&AtomicUsize::new(0), mpsc::channel::<String>());
+    let mut handle = Some(move || {
+        for line in queued {
+            drop(catch_unwind(AssertUnwindSafe(|| handler(&line))));
+            backlog.fetch_sub(cost(&line), Relaxed);
         }
-        spent += line.len() + LINE_COST;
-        dropped = if spent > BYTES_PER_SECOND { dropped + 1 } else { 0 };
-        match dropped {
-            0 => pass_on(&line),
-            1 => pass_on(DROPPING),
-            _ => {}
+    });
+    std::thread::scope(|scope| {
+        let mut pass_on = move |line: &str| {
+            // Most jails write nothing, and need no such thread.
+            drop(handle.take().map(|handle| named("enclave-lines").spawn_scoped(scope, handle)));
+            backlog.fetch_add(cost(line), Relaxed);
+            let _ = queue.send(line.into());
+        };
+        let (mut last, mut second, mut spent, mut dropped) = (VecDeque::new(), Instant::now(), 0, 0);
+        for line in lines(pipe) {
+            if second.elapsed() >= Duration::from_secs(1) {
+                (second, spent) = (Instant::now(), 0);
+            }
+            spent += cost(&line);
+            let is_over = spent > BYTES_PER_SECOND || backlog.load(Relaxed) > BACKLOG;
+            dropped = if is_over { dropped + 1 } else { 0 };
+            match dropped {
+                0 => pass_on(&line),
+                1 => pass_on(DROPPING),
+                _ => {}
+            }
+            if last.len() == LAST_LINES {
+                last.pop_front();
+            }
+            last.push_back(line);
         }
-        if last.len() == LAST_LINES {
-            last.pop_front();
-        }
-        last.push_back(line);
-        bytes.clear();
-    }
-    last.iter().skip(last.len().saturating_sub(dropped)).for_each(|line| pass_on(line));
-    last.into()
+        last.iter().skip(last.len().saturating_sub(dropped)).for_each(|line| pass_on(line));
+        let _ = last_lines.send(last.into());
+    });
+}
+
+/// A line counts for more than its text, so that empty ones are bounded too.
+fn cost(line: &str) -> usize {
+    line.len() + 32
+}
+
+fn lines(pipe: impl Read) -> impl Iterator<Item = String> {
+    let (mut pipe, mut bytes) = (BufReader::new(pipe), Vec::new());
+    std::iter::from_fn(move || {
+        let len = pipe.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes).ok()?;
+        // What a split leaves of a character goes to the next line.
+        let rest = bytes.utf8_chunks().last()?.invalid().len();
+        let rest = bytes.split_off(bytes.len() - if len as u64 == LINE_BYTES { rest } else { 0 });
+        let line = std::mem::replace(&mut bytes, rest);
+        Some(Inert(String::from_utf8_lossy(&line).lines().next().unwrap_or_default()).to_string())
+    })
 }

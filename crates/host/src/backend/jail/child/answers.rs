@@ -9,11 +9,15 @@ use std::sync::OnceLock;
 
 use enclave_calls_core::error::Ending;
 use nix::libc;
+use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use syscalls::Sysno::{self, *};
 
 use super::exit::control;
-use super::loading;
+use super::{loading, panics};
 use crate::os::futex;
+
+/// A service manager sends these to every process of a service. What they mean is for the host to decide.
+pub const LEFT_TO_THE_HOST: [Signal; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE];
 
 /// The user and the group that a jail takes itself for.
 const NOBODY: i64 = 65534;
@@ -52,16 +56,16 @@ pub unsafe fn answer(number: u32, arguments: [usize; 4]) -> Result<i64, Ending> 
         {
             return Ok(result);
         } else if let Some(signal) = signal_to_itself(call, arguments) {
-            return if signal == 0 { Ok(0) } else { Err(Ending::Killed { signal }) };
+            return if is_ignored(signal) { Ok(0) } else { Err(Ending::Killed { signal }) };
         } else if is_dangerous(call, arguments) {
             return Err(forbidden);
         }
     }
-    // Printing a backtrace looks for files, and the panic is the true cause.
-    if machine.is_strict && !std::thread::panicking() {
-        return Err(forbidden);
+    match (panics::is_printing(), machine.is_strict) {
+        (true, _) => {}
+        (false, true) => return Err(forbidden),
+        (false, false) => count(number),
     }
-    count(number);
     Ok(-i64::from(call.map_or(libc::ENOSYS, errno_of)))
 }
 
@@ -74,6 +78,7 @@ unsafe fn emulate(call: Sysno, [first, second, third, _]: [usize; 4], machine: &
     unsafe {
         Some(match call {
             getuid | geteuid | getgid | getegid => NOBODY,
+            umask => 0o22,
             read | readv if first == 0 => 0,
             uname => put(first, machine.names),
             // `qsort` asks, to see whether a buffer will fit.
@@ -105,6 +110,11 @@ fn signal_to_itself(call: Sysno, [first, second, third, _]: [usize; 4]) -> Optio
         _ => return None,
     };
     (first as u32 == std::process::id()).then_some(signal as c_int)
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    matches!(signal, 0 | libc::SIGCHLD | libc::SIGCONT | libc::SIGURG | libc::SIGWINCH)
+        || LEFT_TO_THE_HOST.iter().any(|&ignored| ignored as c_int == signal)
 }
 
 /// Calls that only an exploit needs.
@@ -140,6 +150,8 @@ fn errno_of(call: Sysno) -> c_int {
         madvise | prctl | arch_prctl | rt_sigaction | clock_nanosleep => libc::EINVAL,
         prlimit64 | setrlimit | setpriority | sched_setaffinity | sched_setscheduler => libc::EPERM,
         kill | tkill | tgkill => libc::ESRCH,
+        // It cannot fail, and says that no alarm was set before.
+        alarm => 0,
         wait4 | waitid => libc::ECHILD,
         // With this for `clone`, Rust's error is `Unsupported`, which libraries take to mean a system without threads.
         _ => libc::ENOSYS,

@@ -12,9 +12,6 @@ use super::exit::exit;
 use super::{answers, panics};
 use crate::os::process;
 
-/// A service manager sends these to every process of a service. What they mean is for the host to decide.
-pub const LEFT_TO_THE_HOST: [Signal; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE];
-
 /// The `si_code` of a SIGSYS that comes from a filter.
 const SYS_SECCOMP: c_int = 1;
 
@@ -26,7 +23,7 @@ pub fn catch() -> io::Result<()> {
         // SAFETY: the handler neither allocates nor locks, unless it ends the process after a panic.
         signals.iter().try_for_each(|&signal| unsafe { sigaction(signal, &action) }.map(drop))
     };
-    handle(&LEFT_TO_THE_HOST, SigHandler::SigIgn)?;
+    handle(&answers::LEFT_TO_THE_HOST, SigHandler::SigIgn)?;
     handle(&[SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT], SigHandler::SigAction(on_signal))?;
     Ok(SigSet::empty().thread_set_mask()?)
 }

@@ -15,12 +15,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use answers::LEFT_TO_THE_HOST;
 use enclave_calls_core::boundary::layout::Phase;
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::memory::stack;
 use exit::exit;
-pub use faults::LEFT_TO_THE_HOST;
 use filter::Stage;
 use init_array::{Constructor, MainArguments};
 use nix::libc;

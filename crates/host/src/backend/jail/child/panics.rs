@@ -4,8 +4,11 @@
 use std::arch::global_asm;
 use std::backtrace::Backtrace;
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::error::Ending;
 
@@ -13,30 +16,45 @@ use super::exit::exit;
 use crate::backend::in_process::{panic_ending, panic_text};
 
 thread_local! {
-    static LATEST: Cell<Option<Ending>> = const { Cell::new(None) };
+    /// The text and the place of this thread's latest panic.
+    static LATEST: Cell<Option<(String, String)>> = const { Cell::new(None) };
 }
 
-/// Prints each panic, and keeps it for [`latest`].
+static PRINTING: AtomicUsize = AtomicUsize::new(0);
+
+/// Prints each panic, and keeps its place, which only a hook is told.
 pub fn catch(with_backtrace: bool) {
     if with_backtrace {
         // std reads the symbols from their files when it first prints a backtrace, and keeps them.
         let _ = Backtrace::force_capture().to_string();
     }
     std::panic::set_hook(Box::new(move |panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let (text, place) =
+            (panic_text(panic.payload()), panic.location().map(ToString::to_string).unwrap_or_default());
+        PRINTING.fetch_add(1, Relaxed);
+        let backtrace = if with_backtrace { Backtrace::force_capture().to_string() } else { String::new() };
+        PRINTING.fetch_sub(1, Relaxed);
+        let _ = io::stderr().write_all(format!("panicked at {place}: {text}\n{backtrace}").as_bytes());
         // Where a panic may not unwind further, core raises another, which says only that.
         if !place.contains("library/core/src/panicking.rs") {
-            let _ = LATEST.try_with(|latest| latest.set(Some(panic_ending(panic.payload(), panic.location()))));
+            let _ = LATEST.try_with(|latest| latest.set(Some((text.into(), place))));
         }
-        let backtrace = if with_backtrace { Backtrace::force_capture().to_string() } else { String::new() };
-        let report = format!("panicked at {place}: {}\n{backtrace}", panic_text(panic.payload()));
-        let _ = io::stderr().write_all(report.as_bytes());
     }));
 }
 
-/// The panic that this thread is in.
+/// Whether some thread is printing a backtrace, for which std looks for files.
+pub fn is_printing() -> bool {
+    PRINTING.load(Relaxed) != 0
+}
+
+fn take_latest() -> Option<(String, String)> {
+    LATEST.try_with(Cell::take).ok().flatten()
+}
+
+/// The cause, for a thread that aborts because it may not unwind.
 pub fn latest() -> Ending {
-    LATEST.try_with(Cell::take).ok().flatten().unwrap_or(Ending::Panicked { message: None })
+    take_latest()
+        .map_or_else(|| panic_ending("see its output", None), |(text, place)| panic_ending(&text, Some(&place)))
 }
 
 /// Runs `body`, and ends the jail if it panics.
@@ -77,10 +95,19 @@ global_asm!(
     routine = sym on_uncaught,
 );
 
-extern "C" fn on_uncaught() -> c_int {
+extern "C" fn on_uncaught(_version: c_int, _phase: c_int, _class: u64, exception: *mut c_void) -> c_int {
     const FATAL_PHASE1_ERROR: c_int = 3;
-    if std::thread::panicking() {
-        exit(Some(latest()));
+    extern "C-unwind" {
+        fn _Unwind_RaiseException(exception: *mut c_void) -> c_int;
+    }
+    // Only a catch yields the payload, so the panic is raised again from here, where nothing has a destructor.
+    // SAFETY: the first phase has not changed the exception, and this never returns to it once that is caught.
+    let raise = || unsafe { _Unwind_RaiseException(exception) };
+    if let Some(Err(payload)) = std::thread::panicking().then(|| catch_unwind(AssertUnwindSafe(raise))) {
+        // The hook has not seen a panic that was resumed, or if the enclave's code has set another hook.
+        let text = panic_text(&*payload);
+        let place = take_latest().filter(|(seen, _)| seen == text).map(|(_, place)| place);
+        exit(Some(panic_ending(text, place.as_deref())));
     }
     // It is a C++ exception, whose runtime now prints it and aborts.
     FATAL_PHASE1_ERROR
