@@ -1,5 +1,6 @@
 /* Usage: host IMAGE CASE TRUSTED_WORKERS UNTRUSTED_WORKERS
- * Reads counts from standard input, makes that many calls, and prints their nanoseconds. A wrong result ends it. */
+ * Reads counts from standard input, makes that many calls, and prints their nanoseconds. After those come the
+ * SDK's own counts of all calls so far that a worker served, and of all that fell back. A wrong result ends it. */
 #define _GNU_SOURCE
 #include <inttypes.h>
 #include <sched.h>
@@ -14,6 +15,15 @@
 
 static sgx_enclave_id_t enclave;
 static volatile uint64_t ticks;
+
+/* By the type of worker. The SDK shows its counters only to a callback. */
+static const volatile sgx_uswitchless_worker_stats_t *volatile counters[2];
+
+static void keep_counters(sgx_uswitchless_worker_type_t type, sgx_uswitchless_worker_event_t event,
+                          const sgx_uswitchless_worker_stats_t *stats) {
+    (void)event;
+    counters[type] = stats;
+}
 
 void tick(void) { ticks++; }
 uint64_t next_switchless(uint64_t value) { return value + 1; }
@@ -43,6 +53,7 @@ int main(int argc, char **argv) {
     sgx_uswitchless_config_t config = SGX_USWITCHLESS_CONFIG_INITIALIZER;
     config.num_tworkers = (uint64_t)atoi(argv[3]);
     config.num_uworkers = (uint64_t)atoi(argv[4]);
+    config.callback_func[SGX_USWITCHLESS_WORKER_EVENT_START] = keep_counters;
     const void *features[32] = {[SGX_CREATE_ENCLAVE_EX_SWITCHLESS_BIT_IDX] = &config};
     const uint32_t wanted = config.num_tworkers + config.num_uworkers > 0 ? SGX_CREATE_ENCLAVE_EX_SWITCHLESS : 0;
     if (!wanted) features[SGX_CREATE_ENCLAVE_EX_SWITCHLESS_BIT_IDX] = NULL;
@@ -66,7 +77,12 @@ int main(int argc, char **argv) {
         for (uint64_t number = 0; kind != 'o' && number < count; number++) {
             if (!call(kind, config.num_tworkers, config.num_uworkers, number)) return 1;
         }
-        printf("%" PRIu64 "\n", nanoseconds() - start);
+        const uint64_t time = nanoseconds() - start;
+        uint64_t served = 0, missed = 0;
+        for (size_t type = 0; type < 2; type++) {
+            if (counters[type]) served += counters[type]->processed, missed += counters[type]->missed;
+        }
+        printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", time, served, missed);
         fflush(stdout);
     }
     return 0;

@@ -47,6 +47,7 @@ fn main() -> Result<()> {
         opened.with_context(|| format!("cannot write {}", path.display()))?;
     }
     let mut bench = Bench::new(arguments.backend, arguments.file, arguments.only)?;
+    bench.probe = benches::floors::probe();
     for suite in arguments.suites {
         suite.run(&mut bench)?;
         // After each suite, so that a later failure loses nothing.

@@ -47,7 +47,7 @@ impl World {
         const METHODS: &[Method] = &[Method { name: "reverse", route: Some(Route::Ordinary) }];
         let (channel, settings) = (channel(1), Settings { route: Route::Ordinary, ..Settings::new() });
         let router = Router::new(&channel, [Trait("Model", METHODS), Trait("None", &[])], &settings).unwrap();
-        let workers = Workers::new(&channel, &settings, Pid::this(), 1, [0; 2]);
+        let workers = Workers::new(&channel, &settings, Pid::this(), 1, [0; 2], 0);
         let reactor = Reactor::new(Connection::new(channel.clone(), router, workers, None));
         let enclave = Enclave { channel: channel.clone(), ran: Default::default(), gate: Mutex::new(()) };
         let world = Arc::new(Self { channel, reactor, enclave });

@@ -3,7 +3,7 @@
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::time::Duration;
 
-use enclave_calls::{Backend, CallError, Ending};
+use enclave_calls::{Backend, Ending};
 use nix::sys::signal::Signal;
 
 use crate::rig::{assert_mentions, process, Case, Place, MIB, PATIENCE};
@@ -61,9 +61,7 @@ on! { native_backends:
     fn a_method_catches_its_own_panic_but_not_that_of_a_nested_call_or_a_task(case: &Case) {
         let catcher = launch_catcher(case);
         assert_eq!((catcher.catch_its_own(), catcher.catch_its_own()), (Ok(true), Ok(true)));
-        let calls: [fn(&CatcherProxy) -> Result<bool, CallError>; 2] =
-            [CatcherProxy::catch_a_nested_calls, CatcherProxy::catch_a_tasks];
-        for call in calls {
+        for call in [CatcherProxy::catch_a_nested_calls, CatcherProxy::catch_a_tasks] {
             assert_mentions(call(&launch_catcher(case)).unwrap_err(), &["panicked: deep inside"]);
         }
     }

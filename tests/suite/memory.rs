@@ -1,12 +1,51 @@
 //! What calls cost in memory, and that it comes back.
 
+use std::collections::BTreeSet;
+
 use conformance_enclave::{heap, pattern};
+use enclave_calls::{Backend, Route};
 
 use crate::rig::process::memory;
 use crate::rig::{eventually, Case, Client, Place, MIB};
 
 fn resident(client: &Client, field: &str) -> usize {
     memory(std::process::id(), field).max(client.jail_id().map_or(0, |jail| memory(jail, field)))
+}
+
+#[enclave_calls::ecalls]
+trait Allocating {
+    /// Copies `bytes`, and returns where to.
+    fn copy(&self, bytes: &[u8]) -> usize;
+    #[route(switchless)]
+    fn copy_in_a_worker(&self, bytes: &[u8]) -> usize;
+}
+
+impl Allocating for () {
+    fn copy(&self, bytes: &[u8]) -> usize {
+        let copy = std::hint::black_box(bytes.to_vec());
+        copy.as_ptr().addr()
+    }
+
+    fn copy_in_a_worker(&self, bytes: &[u8]) -> usize {
+        self.copy(bytes)
+    }
+}
+
+on! { plain_jail:
+    fn a_jails_threads_allocate_in_arenas_of_their_own_which_are_given_back(_place: &Place) {
+        /// glibc aligns its arenas to this.
+        const ARENA: usize = 64 * MIB;
+        let backend = Backend::jail(|_| ()).route(Route::Ordinary).caller_retries(1 << 20).strict_syscalls(true);
+        let (jail, bytes) = (AllocatingProxy::launch(backend).unwrap(), pattern(20 * MIB));
+        let resident = || memory(jail.jail_id().unwrap(), "RssAnon");
+        let (settled, mut arenas) = (resident(), BTreeSet::new());
+        eventually("two threads have used two arenas", || {
+            arenas.extend([jail.copy(&bytes), jail.copy_in_a_worker(&bytes)].map(|at| at.unwrap() / ARENA));
+            arenas.len() > 1
+        });
+        eventually("the pages are given back", || resident() < settled + 8 * MIB);
+        assert!(jail.copy(&bytes).is_ok());
+    }
 }
 
 on! { every_backend:

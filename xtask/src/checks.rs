@@ -51,6 +51,7 @@ pub fn lint() -> Result<()> {
     run(cargo("fmt --all").args(["--", "--check"]))?;
     run(&mut cargo("check --workspace"))?;
     run(cargo("clippy --workspace --all-targets").args(STRICT))?;
+    run(cargo("clippy --package benches --all-targets --all-features").args(STRICT))?;
     // Alone, so that no other crate turns on `std` or `tokio` for them.
     run(cargo("clippy --package enclave-calls").args(STRICT))?;
     run(cargo("clippy --package enclave-calls --no-default-features --features sgx-image").args(STRICT))?;
@@ -95,7 +96,6 @@ fn check_on_rust_1_75() -> Result<()> {
         lib = { path = "../../enclave/workloads/src/lib.rs" }
         [dependencies]
         enclave-calls = { path = "../../crates/enclave-calls", default-features = false, features = ["sgx-image"] }
-        serde = { version = "1", default-features = false, features = ["alloc", "derive"] }
     "#;
     fs::create_dir_all(&folder)?;
     fs::write(folder.join("Cargo.toml"), manifest)?;

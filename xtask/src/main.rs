@@ -41,7 +41,7 @@ fn main() -> ExitCode {
         Task::Test => checks::test(),
         Task::Lint => checks::lint(),
         Task::Trial => trial::trial(),
-        Task::Bench { arguments } => run(cargo("run --release --package benches").arg("--").args(arguments)),
+        Task::Bench { arguments } => bench(&arguments),
         Task::Soak { arguments } => run(cargo("run --release --package hostile").arg("--").args(arguments)),
     };
     outcome.map_or_else(
@@ -51,6 +51,20 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// Builds only what the suites among `arguments` need. A report with no suite named runs them all.
+fn bench(arguments: &[OsString]) -> Result<()> {
+    let has = |word: &str| arguments.iter().any(|argument| argument.to_string_lossy().split('=').next() == Some(word));
+    let mut command = cargo("run --profile bench --package benches");
+    let features =
+        [("showcase", &["sgx", "async", "middlebox"][..]), ("pools", &["pools", "gaps"]), ("values", &["values"])];
+    for (feature, suites) in features {
+        if suites.iter().any(|suite| has(suite)) || (has("--report") && !has("--from")) {
+            command.args(["--features", feature]);
+        }
+    }
+    run(command.arg("--").args(arguments))
 }
 
 fn root() -> &'static Path {

@@ -95,6 +95,11 @@ pub fn cache_line() -> Vec<Contender<'static>> {
     has_two_cores().then(floors).unwrap_or_default()
 }
 
+/// The round trip that shows how far apart the cores are.
+pub fn probe() -> Option<Contender<'static>> {
+    has_two_cores().then(|| increment("probe", polling(load, spin_loop), |_| (), true))
+}
+
 /// A futex round trip. The peer may run wherever the calling thread may.
 pub fn futex_round_trip() -> Contender<'static> {
     let wait = |turn: &AtomicU64, parity| loop {
@@ -132,12 +137,31 @@ pub fn copy(size: usize) -> Option<Contender<'static>> {
     has_two_cores().then(|| round_trip("floor: copy in, signal, copy out", size, waiting, true, ask, answer))
 }
 
-/// Runs `body` with this thread, and every thread and process that it starts, on one core.
-pub fn on_one_core<R>(body: impl FnOnce() -> R) -> R {
-    let (this, mut one) = (Pid::from_raw(0), CpuSet::new());
-    let all = sched_getaffinity(this).expect("this thread exists");
-    sched_getcpu().and_then(|core| one.set(core)).and_then(|()| sched_setaffinity(this, &one)).expect("its own core");
-    let result = body();
-    sched_setaffinity(this, &all).expect("its former cores");
-    result
+/// One core, for both sides of a contender.
+#[derive(Clone, Copy)]
+pub struct OneCore {
+    one: CpuSet,
+    all: CpuSet,
+}
+
+impl OneCore {
+    /// The calling thread's.
+    pub fn this() -> Self {
+        let mut one = CpuSet::new();
+        sched_getcpu().and_then(|core| one.set(core)).expect("its own core");
+        Self { one, all: sched_getaffinity(Pid::from_raw(0)).expect("this thread exists") }
+    }
+
+    /// Moves the calling thread there, or lets it go again.
+    pub fn pin(self, on: bool) {
+        sched_setaffinity(Pid::from_raw(0), if on { &self.one } else { &self.all }).expect("cores that it had");
+    }
+
+    /// Runs `body` with this thread, and every thread and process that it starts, there.
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        self.pin(true);
+        let result = body();
+        self.pin(false);
+        result
+    }
 }

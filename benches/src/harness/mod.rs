@@ -2,8 +2,11 @@
 //! within one round mean much.
 
 mod contender;
+mod load;
+pub mod ratios;
 mod results;
 mod threads;
+mod turn;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,26 +14,12 @@ use std::time::{Duration, Instant};
 use anyhow::{ensure, Context, Result};
 use backends::Kind;
 pub use contender::Contender;
-use criterion::{Criterion, SamplingMode};
-pub use results::{Machine, Results, Row};
+pub use results::{Callers, Distance, Machine, Results, Row};
+pub use turn::Pace;
+use turn::Turn;
 
-/// How long a group is measured.
-#[derive(Clone, Copy)]
-pub struct Pace {
-    /// How many turns each contender gets, at least. No fewer than 10.
-    pub rounds: usize,
-    /// The timed part of a turn, or one call if that is longer.
-    pub turn: Duration,
-    /// The part before it, in which threads wake and caches fill.
-    pub lead_in: Duration,
-}
-
-impl Pace {
-    /// For one caller and short calls.
-    pub const BRISK: Self = Self { rounds: 100, turn: Duration::from_millis(2), lead_in: Duration::from_micros(700) };
-    /// For long calls, or many threads.
-    pub const SLOW: Self = Self { rounds: 15, turn: Duration::from_millis(20), lead_in: Duration::from_millis(3) };
-}
+/// Fewer rounds give no median worth the name.
+const FEWEST_ROUNDS: usize = 5;
 
 /// A run in progress.
 pub struct Bench {
@@ -42,8 +31,11 @@ pub struct Bench {
     pub suite: String,
     /// What has been found so far.
     pub results: Results,
+    /// A bare round trip between two cores, which shows how far apart they are.
+    pub probe: Option<Contender<'static>>,
     only: Option<String>,
-    criterion: Criterion,
+    /// The latest group, and the probe's time in each of its rounds.
+    probed: (String, Vec<f64>),
 }
 
 /// Nanoseconds a call, for each contender in each round.
@@ -92,9 +84,8 @@ impl Bench {
                 path.display()
             );
         }
-        let criterion = Criterion::default().without_plots().nresamples(1001).warm_up_time(Duration::from_nanos(1));
         let results = Results { machine: Machine::this(backend.to_string()), ..Results::default() };
-        Ok(Self { backend, file, suite: String::new(), results, only, criterion })
+        Ok(Self { backend, file, suite: String::new(), results, probe: None, only, probed: Default::default() })
     }
 
     /// Whether `--only` lets this group run.
@@ -102,35 +93,33 @@ impl Bench {
         self.only.as_ref().is_none_or(|only| group.contains(only))
     }
 
-    /// Measures a group and adds its rows, unless `--only` leaves it out. criterion takes the samples and keeps its
-    /// history of the first contender; each of its iterations is one round of them all.
+    /// Measures a group and adds its rows, unless `--only` leaves it out.
     pub fn compare(&mut self, group: &str, pace: Pace, mut contenders: Vec<Contender<'_>>) -> Option<Rounds> {
         self.wants(group).then_some(())?;
         let mut turns: Vec<_> = contenders.iter_mut().map(|contender| Turn::calibrate(contender, pace)).collect();
-        let mut times = Vec::new();
-        let mut round = || {
+        eprintln!("{}: {group}", self.suite);
+        let (mut times, mut round_trips, start) = (Vec::new(), Vec::new(), Instant::now());
+        // A turn takes its planned time, or for long calls three of those. A busy machine gets twice that.
+        let planned = |turn: &Turn| (pace.lead_in + pace.turn * 5 + Duration::from_millis(1)).max(turn.first_call * 3);
+        let allowed = turns.iter().map(planned).sum::<Duration>() * pace.rounds as u32 * 2;
+        while times.len() < pace.rounds && (times.len() < FEWEST_ROUNDS || start.elapsed() < allowed) {
             // Whoever follows a polling contender pays for its last polls, so the order rotates.
             let (mut round, count) = (vec![0.0; turns.len()], turns.len());
             for index in (0..count).map(|place| (place + times.len()) % count) {
                 round[index] = turns[index].take(&mut contenders[index], pace);
             }
             times.push(round);
-            times[times.len() - 1][0]
-        };
-        let start = Instant::now();
-        round();
-        let mut sampler = self.criterion.benchmark_group(&self.suite);
-        // With time for a little under one round to a sample, criterion takes one or two, and does not complain.
-        sampler.sampling_mode(SamplingMode::Flat).sample_size((pace.rounds / 2).max(10));
-        sampler.measurement_time(start.elapsed() * (pace.rounds.max(20) as u32) * 3 / 4);
-        sampler.bench_function(group, |bencher| {
-            bencher.iter_custom(|rounds| Duration::from_secs_f64((0..rounds).map(|_| round()).sum::<f64>() / 1e9));
-        });
-        sampler.finish();
+            round_trips.extend(self.round_trip());
+        }
+        if times.len() < pace.rounds {
+            let (had, planned) = (times.len(), pace.rounds);
+            self.results.notes.push(format!("The machine was busy: \"{group}\" had {had} of its {planned} rounds."));
+        }
+        self.probed = (group.into(), round_trips);
 
         let floors = (0..contenders.len()).filter(|&index| contenders[index].is_floor).collect();
         let rounds = Rounds { times, floors };
-        for (index, (contender, turn)) in contenders.iter().zip(turns).enumerate() {
+        for (index, (contender, mut turn)) in contenders.iter().zip(turns).enumerate() {
             let mut times: Vec<_> = rounds.times.iter().map(|round| round[index]).collect();
             times.sort_by(f64::total_cmp);
             // The order statistics that bracket the median 95 times in 100.
@@ -142,6 +131,7 @@ impl Bench {
                 unit: "ns".into(),
                 interval: Some([times[margin], times[times.len() - 1 - margin]]),
                 median: Some(median(times)),
+                callers: contender.time_each.is_some().then(|| Callers::of(&mut turn.single_calls)).flatten(),
                 percentiles: percentiles(turn.single_calls),
                 over_floor: (!rounds.floors.is_empty() && !contender.is_floor).then(|| rounds.over_floor(index)),
                 switchless: (switchless + ordinary > 0).then(|| switchless as f64 / (switchless + ordinary) as f64),
@@ -149,6 +139,25 @@ impl Bench {
             });
         }
         Some(rounds)
+    }
+
+    fn round_trip(&mut self) -> Option<f64> {
+        const TRIPS: u64 = 200;
+        let probe = self.probe.as_mut()?;
+        (probe.around)(true);
+        let time = (0..3).map(|_| (probe.batch)(TRIPS)).min();
+        (probe.around)(false);
+        time.map(|time| time.as_nanos() as f64 / TRIPS as f64)
+    }
+
+    /// Says so if other programs use the cores. The run's own threads have to be asleep.
+    pub fn check_load(&mut self) {
+        if let Some(share) = load::busy_share().filter(|&share| share > 0.15) {
+            let (suite, percent) = (&self.suite, 100.0 * share);
+            self.results
+                .notes
+                .push(format!("The machine was busy: {percent:.0}% of its cores were in use before {suite}."));
+        }
     }
 
     /// Adds a row to the running suite.
@@ -171,6 +180,9 @@ impl Bench {
     pub fn ratio(&mut self, id: &str, value: f64) {
         // Without a floor, as on one core, there is no ratio.
         if value.is_finite() {
+            let is_probed = self.results.rows.last().is_some_and(|row| row.group == self.probed.0);
+            let round_trips = if is_probed { self.probed.1.clone() } else { Vec::from_iter(self.round_trip()) };
+            self.results.distances.extend(Distance::of(round_trips).map(|distance| (id.into(), distance)));
             self.results.ratios.insert(id.into(), value);
         }
     }
@@ -178,64 +190,5 @@ impl Bench {
     /// Says that something was skipped, and why.
     pub fn skip(&mut self, what: &str, why: impl std::fmt::Display) {
         self.results.notes.push(format!("Skipped {what}: {why}"));
-    }
-}
-
-/// One contender's share of each round.
-struct Turn {
-    /// The latest time of a call, in seconds.
-    estimate: f64,
-    single_calls: Vec<f64>,
-    /// Calls that went switchless, and those that did not.
-    counted: [u64; 2],
-    /// What timing a batch of no calls reports.
-    overhead: Duration,
-}
-
-impl Turn {
-    fn calibrate(contender: &mut Contender<'_>, pace: Pace) -> Self {
-        let mut turn =
-            Self { estimate: pace.turn.as_secs_f64(), single_calls: vec![], counted: [0; 2], overhead: Duration::ZERO };
-        if contender.has_single_calls {
-            turn.overhead = (0..99).map(|_| (contender.batch)(0)).min().unwrap_or_default();
-        }
-        (contender.around)(true);
-        turn.run_for(contender, pace.turn * 4);
-        (contender.around)(false);
-        turn
-    }
-
-    /// Calls for about `time`, however wrong the estimate is, and returns the nanoseconds a call.
-    fn run_for(&mut self, contender: &mut Contender<'_>, time: Duration) -> f64 {
-        let (mut calls, mut spent, start) = (0, Duration::ZERO, Instant::now());
-        let mut count = (time.as_secs_f64() / self.estimate / 8.0) as u64;
-        while calls == 0 || (spent < time * 9 / 10 && start.elapsed() < time * 4) {
-            spent += (contender.batch)(count.max(1));
-            calls += count.max(1);
-            self.estimate = (spent.as_secs_f64() / calls as f64).max(1e-10);
-            count = ((time.saturating_sub(spent).as_secs_f64() / self.estimate) as u64).min(calls * 16);
-        }
-        self.estimate * 1e9
-    }
-
-    fn take(&mut self, contender: &mut Contender<'_>, pace: Pace) -> f64 {
-        let counts = |contender: &Contender<'_>| contender.counts.as_ref().map_or([0; 2], |counts| counts());
-        let before = counts(contender);
-        (contender.around)(true);
-        if self.estimate < 10.0 * pace.lead_in.as_secs_f64() {
-            self.run_for(contender, pace.lead_in);
-        }
-        let time = self.run_for(contender, pace.turn);
-        if contender.has_single_calls {
-            let count = (pace.turn.as_secs_f64() / self.estimate / 4.0).clamp(1.0, 200.0) as usize;
-            let single = |_| (contender.batch)(1).saturating_sub(self.overhead).as_nanos() as f64;
-            self.single_calls.extend((0..count).map(single));
-        }
-        (contender.around)(false);
-        let after = counts(contender);
-        (0..2).for_each(|route| self.counted[route] += after[route] - before[route]);
-        // Workers go on polling for a moment, which must not cost the next contender its core.
-        std::thread::sleep(Duration::from_micros(150));
-        time
     }
 }

@@ -1,9 +1,9 @@
-//! A contender whose calls come from several threads, back to back.
+//! A contender whose calls come from several threads.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicU64, AtomicU8};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -14,6 +14,11 @@ use super::Contender;
 #[repr(align(128))]
 struct Count(AtomicU64);
 
+/// What the threads do. Reading the clock slows a small call, so throughput is measured without it.
+const CALLING: u8 = 0;
+const TIMING: u8 = 1;
+const STOPPED: u8 = 2;
+
 impl Contender<'_> {
     /// The time for each call when `count` threads all make them. Each thread gets its function from `prepare`.
     pub fn threads<F: FnMut(u64)>(
@@ -21,9 +26,19 @@ impl Contender<'_> {
         count: usize,
         prepare: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
-        let (prepare, stop) = (Arc::new(prepare), Arc::new(AtomicBool::new(false)));
+        Self::working_threads(name, count, |_| (), prepare)
+    }
+
+    /// The same for threads that `work` before each call. That counts in their throughput, but not in a call's time.
+    pub fn working_threads<F: FnMut(u64)>(
+        name: impl Into<String>,
+        count: usize,
+        work: impl Fn(u64) + Copy + Send + 'static,
+        prepare: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self {
+        let (prepare, stage) = (Arc::new(prepare), Arc::new(AtomicU8::new(STOPPED)));
         let counts: Arc<[Count]> = (0..count).map(|_| Count::default()).collect();
-        let running = Rc::new(RefCell::new(Vec::<JoinHandle<()>>::new()));
+        let running = Rc::new(RefCell::new(Vec::<JoinHandle<Vec<f64>>>::new()));
         let (totals, watched, mut each) = (counts.clone(), running.clone(), Duration::from_micros(10));
         let batch = move |calls: u64| {
             let total = || totals.iter().map(|count| count.0.load(Relaxed)).sum::<u64>();
@@ -39,20 +54,38 @@ impl Contender<'_> {
                 }
             }
         };
+        let (own_stage, own_running) = (stage.clone(), running.clone());
+        let stop = move || {
+            own_stage.store(STOPPED, Relaxed);
+            own_running.borrow_mut().drain(..).flat_map(|caller| caller.join().expect("right results")).collect()
+        };
+        let (timed_stage, stop_timing) = (stage.clone(), stop.clone());
+        let time_each = move |time| {
+            timed_stage.store(TIMING, Relaxed);
+            thread::sleep(time);
+            stop_timing()
+        };
         let switch = move |on: bool| {
-            stop.store(!on, Relaxed);
-            running.borrow_mut().drain(..).for_each(|caller| caller.join().expect("right results"));
-            for index in (0..count).filter(|_| on) {
-                let (prepare, stop, counts) = (prepare.clone(), stop.clone(), counts.clone());
+            if !on {
+                return drop(stop());
+            }
+            stage.store(CALLING, Relaxed);
+            for index in 0..count {
+                let (prepare, stage, counts) = (prepare.clone(), stage.clone(), counts.clone());
                 running.borrow_mut().push(thread::spawn(move || {
-                    let (mut call, Count(made)) = (prepare(), &counts[index]);
-                    while !stop.load(Relaxed) {
-                        call(made.load(Relaxed));
-                        made.store(made.load(Relaxed) + 1, Relaxed);
+                    let (mut call, Count(made), mut times) = (prepare(), &counts[index], Vec::new());
+                    while let now @ (CALLING | TIMING) = stage.load(Relaxed) {
+                        let number = made.load(Relaxed);
+                        work(number);
+                        let start = (now == TIMING).then(Instant::now);
+                        call(number);
+                        times.extend(start.map(|start| start.elapsed().as_nanos() as f64));
+                        made.store(number + 1, Relaxed);
                     }
+                    times
                 }));
             }
         };
-        Self::batch(name, batch).around(switch)
+        Self::batch(name, batch).around(switch).of_several(time_each)
     }
 }

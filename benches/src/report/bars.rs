@@ -2,7 +2,7 @@
 
 use maud::{html, Markup};
 
-use super::{setting, shown};
+use super::setting;
 use crate::harness::{Machine, Row};
 
 const WIDTH: usize = 760;
@@ -29,7 +29,7 @@ pub fn chart(group: &[Row], machine: &Machine) -> Markup {
                 @let (top, length) = (44 + BAR_PITCH * index, (median * scale).max(1.0).round());
                 text x=(left - 8) y=(top + 15) text-anchor="end" { (row.name) }
                 rect x=(left) y=(top) width=(length) height="20" fill=(colour(row)) {}
-                text x=(left as f64 + length + 6.0) y=(top + 15) { (shown(row)) }
+                text x=(left as f64 + length + 6.0) y=(top + 15) { (row.shown()) }
             }
             text x="16" y=(height - 14) font-size="11" fill="#59636e" { (setting(machine)) }
         }

@@ -5,8 +5,8 @@ use std::fmt;
 
 use maud::{html, Markup};
 
-use super::{setting, shown};
-use crate::harness::{Results, Row};
+use super::setting;
+use crate::harness::{ratios, Results, Row};
 
 const HEADINGS: [&str; 5] = ["", "earlier", "now", "change", "change ÷ floor"];
 const LEGEND: &str = "* The 95% intervals do not overlap. A machine's speed drifts between runs, so the change in the \
@@ -27,7 +27,7 @@ impl Comparison {
         let ratios = now.ratios.iter().filter_map(|(id, &now)| {
             let &earlier = earlier.ratios.get(id)?;
             let change = change(Some(earlier), Some(now));
-            Some([id.clone(), format!("{earlier:.3}"), format!("{now:.3}"), change, String::new()])
+            Some([ratios::in_words(id).into(), format!("{earlier:.3}"), format!("{now:.3}"), change, String::new()])
         });
         let name = |row: &Row| format!("{}: {}: {}", row.suite, row.group, row.name);
         let by_name: HashMap<_, _> = earlier.rows.iter().map(|row| ((name(row), &row.unit), row)).collect();
@@ -36,7 +36,7 @@ impl Comparison {
         let rows = pairs.iter().map(|&(earlier, now)| {
             let are_apart = earlier.interval.zip(now.interval).is_some_and(|(a, b)| a[1] < b[0] || b[1] < a[0]);
             let of_median = change(earlier.median, now.median) + if are_apart { "*" } else { "" };
-            [name(now), shown(earlier), shown(now), of_median, change(earlier.over_floor, now.over_floor)]
+            [name(now), earlier.shown(), now.shown(), of_median, change(earlier.over_floor, now.over_floor)]
         });
         let (then, common) = (setting(&earlier.machine), pairs.len());
         let place =

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use maud::{html, Markup};
 use micro_enclave::Mitigation;
 
-use super::{group, shown};
+use super::group;
 use crate::harness::{Results, Row};
 use crate::suites::micro_host::Workload;
 use crate::suites::papers::mitigations;
@@ -43,7 +43,7 @@ fn cell(rows: &[Row], setting: &str) -> Markup {
     let depth = 0.75 * cost.log(20.0).clamp(0.0, 1.0);
     html! {
         td style=(format!("background: rgb(230 110 0 / {depth:.2})")) {
-            (shown(row)) small { (format!("±{:.0}% · {cost:.1}×", 100.0 * margin / median)) }
+            (row.shown()) small { (format!("±{:.0}% · {cost:.1}×", 100.0 * margin / median)) }
         }
     }
 }

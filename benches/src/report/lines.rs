@@ -39,7 +39,9 @@ impl Chart<'_> {
             taken_to = if fits { x(*at) + half } else { taken_to };
             fits
         });
-        let pen = |index: usize| (COLOURS[index % COLOURS.len()], if index < COLOURS.len() { "none" } else { "4 3" });
+        // Further lines are dashed, and their hues are a golden angle apart.
+        let further = |index: usize| (format!("hsl({} 65% 40%)", index * 137 % 360), "4 3");
+        let pen = |index: usize| COLOURS.get(index).map_or_else(|| further(index), |&colour| (colour.into(), "none"));
         html! {
             figure {
                 figcaption { (self.title) }

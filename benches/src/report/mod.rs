@@ -101,18 +101,8 @@ fn printable(table: &impl ToString) -> String {
     table.to_string().replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
 }
 
-/// The rows that were measured together.
-fn groups(results: &Results) -> impl Iterator<Item = &[Row]> {
-    results.rows.chunk_by(|a, b| (&a.suite, &a.group) == (&b.suite, &b.group))
-}
-
 fn group<'a>(results: &'a Results, name: &str) -> Option<&'a [Row]> {
-    groups(results).find(|rows| rows[0].group == name)
-}
-
-/// A row's median with its unit.
-fn shown(row: &Row) -> String {
-    row.median.map_or("n/a".into(), |median| row.show(median))
+    results.groups().find(|rows| rows[0].group == name)
 }
 
 /// The machine and the backend, with a warning if that is a simulator.

@@ -6,7 +6,7 @@ use maud::{html, Markup, PreEscaped, DOCTYPE};
 
 use super::comparison::Comparison;
 use super::lines::Chart;
-use super::{groups, heat_map, published, setting, shown, sweeps};
+use super::{heat_map, published, setting, sweeps};
 use crate::harness::{Results, Row};
 
 pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
@@ -14,9 +14,14 @@ pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
     let swept: HashSet<_> = sweeps.iter().flat_map(|sweep| &sweep.1).map(|&row| &results.rows[row].group).collect();
     // A sweep's groups are many and alike, so their distributions are only with their tables.
     let has_floor = |rows: &[Row]| rows.iter().any(|row| row.over_floor.is_some());
-    let headline = groups(results).filter(|rows| has_floor(rows) && !swept.contains(&rows[0].group));
+    let headline = results.groups().filter(|rows| has_floor(rows) && !swept.contains(&rows[0].group));
     let sections = [
-        ("Ratios", "Each is of figures that were measured in alternation.", ratios(results)),
+        (
+            "The five microbenchmarks",
+            "Each on the three routes, and with no boundary.",
+            joined(results.groups().filter(|rows| rows[0].is_microbenchmark()).map(microbenchmark).collect()),
+        ),
+        ("Ratios", "Each is of figures that were measured in alternation, with the cores near or far.", ratios(results)),
         (
             "Latency distributions",
             "Calls timed one by one, by percentile. The cost of reading the clock is taken off.",
@@ -38,7 +43,7 @@ pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
             published::table(results),
         ),
         ("Against the earlier run", "", comparison.map(Comparison::table)),
-        ("All figures", "", joined(groups(results).map(details).collect())),
+        ("All figures", "", joined(results.groups().map(details).collect())),
     ];
     let sections: Vec<_> = sections.into_iter().filter_map(|(name, note, body)| Some((name, note, body?))).collect();
     let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
@@ -76,12 +81,19 @@ fn grid(charts: Vec<Markup>) -> Option<Markup> {
 }
 
 fn ratios(results: &Results) -> Option<Markup> {
-    let lines = results.ratios.iter().map(|(id, ratio)| html! { li { code { (id) } b { (format!("{ratio:.2}")) } } });
-    joined(lines.collect()).map(|lines| html! { ul.ratios { (lines) } })
+    let line = |(words, ratio, cores)| html! { tr { td { (words) } td { (format!("{ratio:.2}")) } td { (cores) } } };
+    let lines = joined(results.described_ratios().map(line).collect())?;
+    Some(html! { .scroll { table { tr { th {} th { "ratio" } th { "cores" } } (lines) } } })
+}
+
+fn microbenchmark(rows: &[Row]) -> Markup {
+    html! { h3 { (rows[0].group.trim_start_matches(Row::MICROBENCHMARK)) } (table(rows)) }
 }
 
 fn distribution(rows: &[Row]) -> Option<Markup> {
     let sampled = || rows.iter().filter(|row| !row.percentiles.is_empty());
+    // The first row is what the group is about. Without it, a chart would show only floors or peers.
+    rows[0].percentiles.first()?;
     let curve = |row: &Row| (row.name.clone(), (1..100).map(f64::from).zip(row.percentiles.clone()).collect());
     let chart = Chart {
         title: format!("{}: {}", rows[0].suite, rows[0].group),
@@ -96,20 +108,27 @@ fn details(rows: &[Row]) -> Markup {
     html! {
         details {
             summary { (rows[0].suite) ": " (rows[0].group) }
-            .scroll { table {
-                tr { @for heading in ["", "median", "95% interval", "p99", "÷ floor", "switchless"] { th { (heading) } } }
-                @for row in rows {
-                    tr {
-                        td { (row.name) }
-                        td { (shown(row)) }
-                        td { @if let Some([low, high]) = row.interval { (row.show(low)) " – " (row.show(high)) } }
-                        td { @if let Some(&p99) = row.percentiles.last() { (row.show(p99)) } }
-                        td { @if let Some(ratio) = row.over_floor { (format!("{ratio:.2}")) } }
-                        td { @if let Some(share) = row.switchless { (format!("{:.0}%", 100.0 * share)) } }
-                    }
-                }
-            } }
+            (table(rows))
             @if let Some(chart) = distribution(rows) { .charts { (chart) } }
         }
+    }
+}
+
+fn table(rows: &[Row]) -> Markup {
+    html! {
+        .scroll { table {
+            tr { @for heading in ["", "median", "95% interval", "p99", "÷ floor", "switchless", ""] { th { (heading) } } }
+            @for row in rows {
+                tr {
+                    td { (row.name) }
+                    td { (row.shown()) }
+                    td { @if let (Some([low, high]), None) = (row.interval, row.callers) { (row.show(low)) " – " (row.show(high)) } }
+                    td { @if let Some(&p99) = row.percentiles.last() { (row.show(p99)) } }
+                    td { @if let Some(ratio) = row.over_floor { (format!("{ratio:.2}")) } }
+                    td { @if let Some(share) = row.switchless { (format!("{:.0}%", 100.0 * share)) } }
+                    td { (row.shown_callers().unwrap_or_default()) }
+                }
+            }
+        } }
     }
 }

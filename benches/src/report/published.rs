@@ -2,7 +2,7 @@
 
 use maud::{html, Markup};
 
-use super::{group, shown};
+use super::group;
 use crate::harness::{Results, Row};
 use crate::suites::micro;
 use crate::suites::papers::{mitigations, sgxjail};
@@ -42,7 +42,7 @@ fn jail_latencies(results: &Results) -> impl Iterator<Item = Line> + '_ {
             let ours = group(results, &sgxjail::latency_group(call, route)).and_then(|rows| {
                 let [free, jailed] = rows else { return None };
                 let ratio = jailed.median? / free.median?;
-                Some(format!("{} {} → {} {} ({ratio:.2}×)", shown(free), free.name, shown(jailed), jailed.name))
+                Some(format!("{} {} → {} {} ({ratio:.2}×)", free.shown(), free.name, jailed.shown(), jailed.name))
             });
             (format!("SGXJail: an {call} without and with the jail, ours {route}"), theirs.into(), ours)
         })
@@ -80,5 +80,5 @@ fn showcase(results: &Results) -> impl Iterator<Item = Line> + '_ {
 }
 
 fn listed<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
-    rows.map(|row| format!("{} {}", shown(row), row.name)).collect::<Vec<_>>().join(", ")
+    rows.map(|row| format!("{} {}", row.shown(), row.name)).collect::<Vec<_>>().join(", ")
 }

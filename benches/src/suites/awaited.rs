@@ -1,11 +1,12 @@
 //! Awaited calls beside blocking ones.
 
 use std::future::Future;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use enclave_calls::Route;
 use tokio::runtime::{Builder, Runtime};
+use workloads::WorkloadsProxy;
 
 use super::host::{self, launch};
 use crate::harness::{Bench, Contender, Pace};
@@ -29,7 +30,7 @@ pub fn spawned<'a, F: Future<Output = ()> + Send + 'static>(
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let (enclave, ordinary) = (&launch(bench.backend, Route::Auto)?, &launch(bench.backend, Route::Ordinary)?);
+    let (enclave, wrapped) = (&launch(bench.backend, Route::Auto)?, &launch(bench.backend, Route::Auto)?);
     let (current, multi) = (&Builder::new_current_thread().enable_all().build()?, &Runtime::new()?);
     let awaiting = |calls| {
         let enclave = enclave.to_async();
@@ -40,7 +41,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         }
     };
     let wrapping = |calls| {
-        let enclave = ordinary.clone();
+        let enclave = wrapped.clone();
         async move {
             for number in 0..calls {
                 let enclave = enclave.clone();
@@ -52,13 +53,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         }
     };
     let awaited = |name, runtime, tasks| spawned(name, runtime, tasks, awaiting).counting("add", || enclave.stats());
+    let many = |name, runtime| awaited(name, runtime, 64).of_several(move |time| time_each(runtime, enclave, 64, time));
     let contenders = vec![
         awaited("awaited, current_thread", current, 1),
         awaited("awaited, multi_thread", multi, 1),
-        awaited("64 tasks, current_thread", current, 64),
-        awaited("64 tasks, multi_thread", multi, 64),
+        many("64 tasks, current_thread", current),
+        many("64 tasks, multi_thread", multi),
         host::add("blocking", enclave),
-        spawned("spawn_blocking around an ordinary call", multi, 1, wrapping),
+        spawned("spawn_blocking around a blocking call", multi, 1, wrapping),
     ];
     let pace = Pace { rounds: 50, turn: Pace::SLOW.turn / 2, ..Pace::SLOW };
     if let Some(rounds) = bench.compare("add(u64, u64), awaited", pace, contenders) {
@@ -66,5 +68,24 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.ratio("async_64_tasks_vs_blocking", rounds.ratio(2, 4).max(rounds.ratio(3, 4)));
         bench.ratio("async_vs_spawn_blocking_speedup", rounds.ratio(5, 0).min(rounds.ratio(5, 1)));
     }
-    Ok(())
+    super::sparse::awaited(bench, [("current_thread", current), ("multi_thread", multi)])
+}
+
+/// The nanoseconds of each call that `tasks` tasks make in `time`.
+fn time_each(runtime: &Runtime, enclave: &WorkloadsProxy, tasks: u64, time: Duration) -> Vec<f64> {
+    let end = Instant::now() + time;
+    let task = |_| {
+        let (enclave, mut times) = (enclave.to_async(), Vec::new());
+        runtime.spawn(async move {
+            while let Some(start) = Some(Instant::now()).filter(|&now| now < end) {
+                assert_eq!(enclave.add(1, 7).await, Ok(8));
+                times.push(start.elapsed().as_nanos() as f64);
+            }
+            times
+        })
+    };
+    Vec::from_iter((0..tasks).map(task))
+        .into_iter()
+        .flat_map(|task| runtime.block_on(task).expect("right results"))
+        .collect()
 }

@@ -7,7 +7,7 @@ use enclave_calls::Route;
 use workloads::WorkloadsProxy;
 
 use super::host::{self, launch, size_name};
-use crate::floors::{self, restamp};
+use crate::floors::{self, restamp, OneCore};
 use crate::harness::{Bench, Contender, Pace};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
@@ -32,14 +32,13 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.ratio("small_ocall_vs_floor", rounds.over_floor(1).max(rounds.over_floor(3)));
     }
 
-    floors::on_one_core(|| {
-        let ordinary = launch(bench.backend, Route::Ordinary)?;
-        let contenders = vec![host::add("ECALL, ordinary", &ordinary), floors::futex_round_trip()];
-        if let Some(rounds) = bench.compare("add(u64, u64), both sides on one core", Pace::BRISK, contenders) {
-            bench.ratio("ordinary_vs_futex", rounds.over_floor(0));
-        }
-        anyhow::Ok(())
-    })?;
+    let core = OneCore::this();
+    let futex = core.run(floors::futex_round_trip).around(move |on| core.pin(on));
+    let contenders = vec![host::add("ECALL, ordinary", ordinary), futex];
+    if let Some(rounds) = bench.compare("add(u64, u64), beside a futex round trip on one core", Pace::BRISK, contenders)
+    {
+        bench.ratio("ordinary_vs_futex", rounds.over_floor(0));
+    }
 
     for size in [0, 56, 256, 1 << 10, 16 << 10, 100_000, 1 << 20, 16 << 20] {
         let routes = [("switchless", switchless), ("default route", default), ("ordinary", ordinary)];

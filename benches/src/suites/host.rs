@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::Result;
 use backends::Kind;
 use enclave_calls::{Backend, Route};
-use workloads::{Bench, Either, Outside, WorkloadsProxy};
+use workloads::{Bench, Outside, WorkloadsProxy};
 
 use crate::floors::restamp;
 use crate::harness::Contender;
@@ -48,14 +48,6 @@ impl Outside for Handler {
 
     fn call_back(&self, a: u64, b: u64) -> u64 {
         self.enclave.add(a, b).expect("a nested call")
-    }
-
-    fn reflect(&self, value: Either, nest: bool) -> Either {
-        if nest {
-            self.enclave.echo_either(value).expect("a nested call")
-        } else {
-            value
-        }
     }
 }
 

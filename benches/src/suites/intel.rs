@@ -1,8 +1,10 @@
 //! Builds and drives the program in `benches/intel`, which uses the installed SDK's own switchless calls.
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -70,9 +72,14 @@ impl Intel {
         let (mut counts, times) = child.stdin.take().zip(child.stdout.take()).context("pipes were asked for")?;
         let (id, process, mut times) =
             (Pid::from_raw(child.id() as i32), Process(child), BufReader::new(times).lines());
+        let latest = Rc::new(Cell::new([0; 2]));
+        let counted = latest.clone();
         let mut batch = move |count: u64| {
             counts.write_all(format!("{count}\n").as_bytes()).ok()?;
-            times.next()?.ok()?.parse().ok().map(Duration::from_nanos)
+            let numbers: Vec<u64> = times.next()?.ok()?.split(' ').flat_map(str::parse).collect();
+            let [nanos, served, missed] = numbers.try_into().ok()?;
+            latest.set([served, missed]);
+            Some(Duration::from_nanos(nanos))
         };
         batch(1).context("Intel's switchless program failed")?;
         let switch = move |on| {
@@ -81,6 +88,7 @@ impl Intel {
         };
         switch(false);
         Ok(Contender::batch(name, move |count| batch(count).expect("a right result from Intel's program"))
-            .around(switch))
+            .around(switch)
+            .counted_by(move || counted.get()))
     }
 }

@@ -6,11 +6,11 @@ use micro_enclave::Mitigation;
 
 use super::micro_host::{Fixture, Workload};
 use crate::floors;
-use crate::harness::{Bench, Pace};
+use crate::harness::{Bench, Pace, Row};
 
 /// The group of a workload's rows.
 pub fn group(workload: &str) -> String {
-    format!("microbenchmark {workload}")
+    format!("{}{workload}", Row::MICROBENCHMARK)
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {

@@ -10,16 +10,18 @@ use nix::unistd::Pid;
 use workloads::{work_result, WorkloadsProxy};
 
 use super::host::{self, launch, rounds_for, STOCKED_MICROS};
-use super::routing;
+use super::{conditions, routing, sparse};
 use crate::floors;
 use crate::harness::{median, Bench, Contender, Pace};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let enclave = &launch(bench.backend, Route::Auto)?;
     callers(bench, enclave)?;
+    sparse::blocking(bench)?;
     processor_time(bench, enclave)?;
     preexecution(bench, enclave);
     graphs(bench, enclave);
+    conditions::run(bench)?;
     routing::mix(bench)?;
     routing::affinities(bench)?;
     routing::grid(bench)
@@ -38,7 +40,7 @@ fn callers(bench: &mut Bench, enclave: &WorkloadsProxy) -> Result<()> {
     if let Some(rounds) = bench.compare("add(u64, u64) by number of callers", pace, contenders.into()) {
         bench.ratio("callers_64_vs_1", rounds.ratio(0, 4));
     }
-    floors::on_one_core(|| {
+    floors::OneCore::this().run(|| {
         let enclave = launch(bench.backend, Route::Auto)?;
         let contenders = vec![host::add("default route", &enclave), floors::futex_round_trip()];
         if let Some(rounds) = bench.compare("add(u64, u64) with only one core", Pace::BRISK, contenders) {

@@ -1,11 +1,12 @@
 //! The default route against the two fixed ones, and the published comparisons of routes and affinities.
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use anyhow::Result;
 use backends::Kind;
 use enclave_calls::{Affinity, Route};
-use workloads::{work_result, WorkloadsProxy};
+use workloads::{work, work_result, WorkloadsProxy};
 
 use super::host::{launch, launch_with, rounds_for, size_name, READ_BYTES};
 use crate::floors::restamp;
@@ -13,7 +14,7 @@ use crate::harness::{Bench, Contender, Pace};
 
 const ROUTES: [(&str, Route); 3] =
     [("default", Route::Auto), ("switchless", Route::Switchless), ("ordinary", Route::Ordinary)];
-const PACE: Pace = Pace { rounds: 14, turn: Duration::from_millis(10), lead_in: Duration::from_millis(3) };
+const PACE: Pace = Pace { rounds: 11, turn: Duration::from_millis(10), lead_in: Duration::from_millis(3) };
 
 fn launch_each(kind: Kind) -> Result<Vec<(&'static str, WorkloadsProxy)>> {
     ROUTES.into_iter().map(|(name, route)| Ok((name, launch(kind, route)?))).collect()
@@ -26,38 +27,56 @@ pub fn grid(bench: &mut Bench) -> Result<()> {
     if !kinds.contains(&Kind::SgxSim) {
         bench.skip("the routes on the SGX simulator", "there is no SGX SDK");
     }
-    let mut worst = f64::NAN;
+    let mut worst = 0.0;
     for kind in kinds {
         let enclaves = launch_each(kind)?;
-        for (micros, size, callers) in cells() {
-            let (group, rounds) =
-                (format!("{kind}, {micros} µs, {}, {callers} calling", size_name(size)), rounds_for(micros));
-            let contenders = || {
-                let each = enclaves.iter().map(|(name, enclave)| {
-                    let own = enclave.clone();
-                    let prepare = move || {
-                        let (enclave, mut bytes) = (own.clone(), vec![7; size]);
-                        move |number| {
-                            let stamp = restamp(&mut bytes, number);
-                            assert_eq!(enclave.work(rounds, &bytes), Ok(work_result(rounds, stamp)));
-                        }
-                    };
-                    Contender::threads(*name, callers, prepare).counting("work", || enclave.stats())
-                });
-                each.collect()
-            };
-            if let Some(rounds) = bench.compare(&group, PACE, contenders()) {
-                worst = worst.max(rounds.ratio(0, 1).max(rounds.ratio(0, 2)));
+        for Cell { micros, size, callers, nanos_between } in cells() {
+            let between = Some(nanos_between).filter(|&nanos| nanos != 0).map(Duration::from_nanos);
+            let between = between.map(|time| format!(", {time:?} between")).unwrap_or_default();
+            let group = format!("{kind}, {micros} µs, {}, {callers} calling{between}", size_name(size));
+            let (rounds, mean) = (rounds_for(micros), u64::from(rounds_for(1000)) * nanos_between / 1_000_000);
+            // From none to twice the mean, so that callers do not fall into step.
+            let work_between = move |number| _ = black_box(work(fastrand::u64(..=2 * mean) as u32, number));
+            let contenders = enclaves.iter().map(|(name, enclave)| {
+                let own = enclave.clone();
+                let prepare = move || {
+                    let (enclave, mut bytes) = (own.clone(), vec![7; size]);
+                    move |number| {
+                        let stamp = restamp(&mut bytes, number);
+                        assert_eq!(enclave.work(rounds, &bytes), Ok(work_result(rounds, stamp)));
+                    }
+                };
+                Contender::working_threads(*name, callers, work_between, prepare).counting("work", || enclave.stats())
+            });
+            let Some(rounds) = bench.compare(&group, PACE, contenders.collect()) else { continue };
+            let ratio = rounds.ratio(0, 1).max(rounds.ratio(0, 2));
+            if ratio > worst {
+                worst = ratio;
+                bench.ratio("auto_vs_best_fixed", ratio);
             }
         }
     }
-    bench.ratio("auto_vs_best_fixed", worst);
     Ok(())
 }
 
-fn cells() -> impl Iterator<Item = (u32, usize, usize)> {
-    let sizes = |micros| [8, 1 << 10, 100_000].map(|size| [1, 2, 16].map(|callers| (micros, size, callers)));
-    [0, 1, 20, 500].into_iter().flat_map(sizes).flatten()
+struct Cell {
+    micros: u32,
+    size: usize,
+    callers: usize,
+    /// The mean time that a caller works between two calls.
+    nanos_between: u64,
+}
+
+fn cells() -> impl Iterator<Item = Cell> {
+    let back_to_back = |micros| {
+        [8, 1 << 10, 100_000].map(|size| [1, 2, 16].map(|callers| Cell { micros, size, callers, nanos_between: 0 }))
+    };
+    let working = |nanos_between| [1, 2, 4, 16].map(|callers| Cell { micros: 0, size: 8, callers, nanos_between });
+    [0, 1, 20, 500]
+        .into_iter()
+        .flat_map(back_to_back)
+        .flatten()
+        .chain([500, 3_000, 20_000].into_iter().flat_map(working))
 }
 
 /// Kim's comparison: many short calls with a long one now and then, from more threads than there are workers.

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use anyhow::{ensure, Context, Result};
 use axum::serve::ListenerExt;
 use axum::Router;
-use enclave_calls::Route;
 use signer::{sign_route, Limits};
 use signer_enclave::{Key, Keys, Signed, SignerProxy};
 use tokio::net::TcpListener;
@@ -46,8 +45,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let (runtime, script) = (Runtime::new()?, tempfile::NamedTempFile::new()?);
     std::fs::write(&script, include_str!("service.lua"))?;
     let backend = bench.backend.of("signer-enclave", Keys::new)?;
-    let (default, ordinary) =
-        (SignerProxy::launch(backend.clone())?, SignerProxy::launch(backend.route(Route::Ordinary))?);
+    let (default, wrapped) = (SignerProxy::launch(backend.clone())?, SignerProxy::launch(backend)?);
     let (awaited, key) = (default.to_async(), Arc::new(Key::generate()));
 
     let start = |name, signed, routes| Service::start(&runtime, name, &signed, routes);
@@ -67,9 +65,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         )?,
         start(
             "spawn_blocking",
-            ordinary.sign(MESSAGE.as_bytes())?,
+            wrapped.sign(MESSAGE.as_bytes())?,
             sign_route(move |message| {
-                let signer = ordinary.clone();
+                let signer = wrapped.clone();
                 let call = tokio::task::spawn_blocking(move || signer.sign(&message));
                 async { call.await.expect("a call does not panic") }
             }),

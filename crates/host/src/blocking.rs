@@ -126,6 +126,10 @@ impl<'a> Waiting<'a> {
         if link.is(Flag::Eager) && self.connection.workers.poll_for_reply(link, watch) {
             return Ok(());
         }
+        // With nobody to yield to, this would give any other program a whole time slice.
+        if !watch.changed() && self.connection.workers.local.have(link) {
+            std::thread::yield_now();
+        }
         let word = link.wait_word();
         let sleep = |limit| futex::wait(word.0.address(), Waiter::Thread as u64, limit);
         let slept = match link.arm(Waiter::Thread, watch) {

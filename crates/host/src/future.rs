@@ -9,7 +9,6 @@ use enclave_calls_core::boundary::{SmallInbox, SMALL_INBOX};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::protocol::{Side, Watch};
 use enclave_calls_core::wire::Message;
-use enclave_calls_policy::constants::TASK_POLLING;
 use tokio::time::timeout;
 
 use crate::call::{Caller, Messages, Options, PendingCall, Terms};
@@ -76,8 +75,8 @@ async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> 
 /// Drives the call between other tasks for as long as it keeps moving, and then leaves it to the reactor.
 async fn drive(submitted: &Submitted<'_>, inbox: &mut SmallInbox) -> Fallible {
     let workers = &submitted.reactor.connection.workers;
-    while let Some(watch) = submitted.step() {
-        if !changes_soon(watch, workers.cores).await {
+    while let Some((watch, time)) = submitted.step() {
+        if !changes_within(watch, time).await {
             break;
         }
     }
@@ -92,11 +91,11 @@ async fn drive(submitted: &Submitted<'_>, inbox: &mut SmallInbox) -> Fallible {
 }
 
 /// It always yields, so that a long transfer shares its thread.
-async fn changes_soon(watch: Watch<'_>, cores: usize) -> bool {
+async fn changes_within(watch: Watch<'_>, time: u64) -> bool {
     let start = now();
     loop {
         tokio::task::yield_now().await;
-        if watch.changed() || cores == 1 || now() - start > TASK_POLLING {
+        if watch.changed() || now() - start >= time {
             return watch.changed();
         }
     }

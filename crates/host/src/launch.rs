@@ -3,14 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 
-use enclave_calls_core::boundary::layout::MAX_WORKERS;
+use enclave_calls_core::boundary::layout::{MAX_LOCAL_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::{Geometry, Inbox};
 use enclave_calls_core::error::{CallError, Ending, Failure, LaunchError};
 use enclave_calls_core::interface::Interface;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::{self, Message};
 use enclave_calls_policy::methods::Trait;
-use enclave_calls_policy::placement::Affinity;
 use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::workers::default_count;
 
@@ -25,7 +24,7 @@ use crate::os::threads::{named, Threads};
 use crate::proxy::{Enclave, Proxy};
 use crate::reactor::Reactor;
 use crate::routing::Router;
-use crate::workers::Workers;
+use crate::workers::{count_cores, Workers};
 
 /// Starts the enclave. `handler` gets a proxy that does not keep it alive.
 pub fn launch<I: Proxy, H: Handler<I::Ocalls, How>, How>(
@@ -66,16 +65,17 @@ fn start_enclave(driver: &dyn Driver, settings: &Settings, traits: [Trait; 2]) -
     let (channel, memory) = Channel::create(driver.name(), geometry, settings)?;
     let router = Router::new(&channel, traits, settings)?;
 
-    let cores = std::thread::available_parallelism().ok().filter(|_| settings.affinity != Affinity::Sharing);
-    let cores = cores.map_or(1, usize::from);
+    let cores = count_cores(settings.affinity);
     let workers = [settings.workers, settings.host_workers].map(|set| set.unwrap_or(default_count(cores)));
     let (workers_are_explicit, stack_size) = (settings.workers.is_some(), settings.stack_size);
-    let counts = ThreadCounts { threads: settings.threads, workers: workers[0], workers_are_explicit, stack_size };
+    let local = if driver.can_spawn() { 0 } else { cores.min(MAX_LOCAL_THREADS) };
+    let counts =
+        ThreadCounts { threads: settings.threads, workers: workers[0], workers_are_explicit, local, stack_size };
     let (threads, tied_method) = (Arc::<Threads>::default(), router.methods.tied());
     let started = driver.start(Launch { channel: &channel, memory, settings, counts, tied_method, threads: &threads });
     let started = started.inspect_err(|_| drop(channel.end(Ending::ShutDown)))?;
 
-    let workers = Workers::new(&channel, settings, started.process, cores, workers);
+    let workers = Workers::new(&channel, settings, started.process, cores, workers, local);
     Ok(Arc::new(Instance {
         reactor: Reactor::new(Connection::new(channel, router, workers, started.entry)),
         threads,
@@ -124,8 +124,9 @@ fn greet(reactor: &Reactor, settings: &Settings, name: &'static str, fingerprint
     let Connection { channel, router, workers, occupancy, entry, .. } = &*reactor.connection;
     let handing_over = typical_ping(&bounded)?;
     let entering = if entry.is_some() { typical_ping(&Options::default())? } else { handing_over };
-    workers.start(settings, entering);
-    router.start([entering, handing_over], [workers.cores > 1 && settings.workers != Some(0), workers.cores > 1]);
+    workers.start();
+    router.set_transitions([entering, handing_over]);
+    reactor.connection.fit_to_cores();
     occupancy.set_threads(channel.region.control().settings.threads.load(Relaxed) as usize);
     Ok(())
 }

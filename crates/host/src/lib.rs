@@ -36,6 +36,7 @@ mod reactor;
 mod routing;
 #[cfg(feature = "tokio")]
 mod runtime;
+mod sampled;
 #[cfg(feature = "tokio")]
 mod staging;
 #[cfg(feature = "tokio")]

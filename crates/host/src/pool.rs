@@ -1,9 +1,9 @@
-//! The threads that serve one direction: workers, which poll, and fallback threads, which never do.
-//! Both sleep out here, so a sleeping thread holds nothing of an SGX enclave.
+//! The threads that serve one direction: workers, which poll, and fallback and local threads, which never do.
+//! All sleep out here, so a sleeping thread holds nothing of an SGX enclave.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use enclave_calls_core::boundary::layout::{Direction, ThreadActivity, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Direction, ThreadActivity, FIRST_LOCAL_THREAD, MAX_WORKERS};
 use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::memory::stack;
 
@@ -39,7 +39,9 @@ pub fn run<S: Server>(server: &S, number: usize, is_confined: bool) {
         }
         !server.is_over()
     };
-    if number >= MAX_WORKERS {
+    if number >= FIRST_LOCAL_THREAD {
+        return state.wait.serve(|_| turn(&|| server.serve_waiting(number)), futex::sleep);
+    } else if number >= MAX_WORKERS {
         return queue.head.fallback.serve(|| turn(&|| server.serve_waiting(number)), futex::sleep);
     }
     // Whoever wakes a worker has work of its own to finish, which the worker's polling must not hold up.

@@ -13,8 +13,8 @@ pub const SIZE_CLASSES: [usize; 2] = [256, 8 << 10];
 pub const EFFICIENT: f64 = 0.09;
 /// A transition below this is about as cheap as reaching a worker.
 pub const CHEAP_TRANSITION: u64 = 300;
-/// What a hand-off may cost when it wakes an idle core, whatever it cost at launch.
-pub const COLD_HAND_OFF: u64 = 20 * MICRO;
+/// About what it costs to wake an idle core.
+pub const WAKING_A_CORE: u64 = 20 * MICRO;
 /// A method that needs this many round trips is a dense burst of calls by itself.
 pub const MANY_TRANSITIONS: f64 = 16.0;
 /// An ordinary ECALL that has made more OCALLs than this is likely to make more.
@@ -32,22 +32,18 @@ pub const WARM_UP: u64 = 400 * MICRO;
 pub const EPOCH: u64 = 2 * MILLI;
 /// An epoch has at least so many samples.
 pub const FEWEST_SAMPLES: usize = 5;
-/// The kernel takes several epochs to spread callers that were taking turns over the cores.
+/// The kernel takes several epochs to spread callers over a core that a worker has left.
 pub const SPREADING: u64 = 5 * EPOCH;
 /// A surge of callers jams the workers until they take turns. A method that was quick gets so many epochs for that.
 pub const GRACE: u8 = 25;
 /// The time between the first two trials.
 pub const FIRST_PAUSE: u64 = 8 * MILLI;
-/// What that time grows to.
+/// What that time grows to. The cores are counted again just as often.
 pub const LONGEST_PAUSE: u64 = 1000 * MILLI;
 /// A worker costs a core, so it has to win by this factor.
 pub const MARGIN: f64 = 1.05;
 /// Two figures that differ by more than this factor really differ.
 pub const SIGNIFICANT: f64 = 1.4;
-/// A route that is slower by less than this factor may still win.
-pub const CLOSE: f64 = 1.5;
-/// One epoch of the ordinary route may be slower by this factor for no lasting reason.
-pub const BLIP: f64 = 1.6;
 /// A trial that is slower by this factor is lost.
 pub const LOST: f64 = 1.7;
 
@@ -65,17 +61,17 @@ pub const PICKUP_POLLING: [u64; 2] = [3 * MICRO, 10 * MICRO];
 pub const REPLY_POLLING: u64 = 250 * MICRO;
 /// Longer than it takes a sleeping caller to wake and call again, or a worker would never see two calls.
 pub const WORKER_POLLING: u64 = 100 * MICRO;
-/// How long a task whose call a worker has claimed looks for the reply between other tasks, before it parks.
+/// How long a task waits for a reply without parking: it polls between other tasks, or lends its core to the method.
 pub const TASK_POLLING: u64 = 60 * MICRO;
 /// The time between two attempts to move or add workers.
 pub const REBALANCE_EVERY: u64 = 500 * MICRO;
 
 // Callers that take turns.
 
-/// How long a thread calls while others wait.
+/// How long a thread calls while few others wait. A turn that has seen no call for half as long is over.
 pub const TURN: u64 = MILLI;
-/// A turn that has seen no call for this long is over.
-pub const TURN_UNUSED: u64 = TURN / 2;
+/// No thread waits for longer. Among many, turns are shorter.
+pub const LONGEST_WAIT: u64 = 4 * MILLI;
 /// A thread that spends less than this between calls does nothing else.
 pub const BACK_TO_BACK: u64 = 1_500;
 /// So many samples have to show that.

@@ -15,6 +15,8 @@ const SWITCHLESS: u16 = 0x100;
 const MANY_OCALLS: u16 = 0x200;
 const FIXED: u16 = 0x400;
 const TIED: u16 = 0x800;
+const SHORT: u16 = 0x1000;
+const DENSE: u16 = 0x2000;
 
 #[inline(always)]
 fn size_class(size: usize) -> usize {
@@ -34,7 +36,7 @@ pub fn lane(method: usize, size: usize, hands_over: bool) -> usize {
 /// `transitions` are the costs of a round trip for a caller that enters, and for one that hands over.
 pub fn traits(lane: usize, is_ocall: bool, transitions: [u64; 2]) -> Traits {
     let longest_gap = if is_ocall { REPLY_POLLING } else { DENSE_GAP };
-    Traits { transition: transitions[lane % 2], hands_over: lane % 2 == 1, longest_gap, is_ocall }
+    Traits { transition: transitions[lane % 2], longest_gap, is_ocall }
 }
 
 /// Until it is measured, a method is taken to be short, so it starts switchless where transitions are dear.
@@ -54,6 +56,8 @@ pub fn plan(route: Route, tuner: &Tuner) -> u16 {
         | flag(tuner.transitions >= MANY_TRANSITIONS, MANY_OCALLS)
         | flag(route != Route::Auto, FIXED)
         | flag(route == Route::CallerThread, TIED)
+        | flag(tuner.is_short(), SHORT)
+        | flag(tuner.rate > 1e9 / WORKER_POLLING as f64, DENSE)
 }
 
 /// Every caller reads a plan's cache line, so a small change of period is not worth a write.
@@ -68,6 +72,11 @@ pub fn hint(tuner: &Tuner) -> Hint {
         false if tuner.reason == Reason::Explicit || tuner.duration > REPLY_POLLING as f64 => Hint::Sleep,
         false => Hint::Poll,
     }
+}
+
+/// Whether a task may lend its core to a method that last kept one for long at this time, or at zero if it never has.
+pub fn is_trusted(overran_at: u64, now: u64) -> bool {
+    overran_at == 0 || now.saturating_sub(overran_at) > 10 * LONGEST_PAUSE
 }
 
 /// The route of one call.
@@ -96,6 +105,23 @@ impl Choice {
     #[inline]
     pub fn is_tied(self) -> bool {
         self.plan & TIED != 0
+    }
+
+    /// See [`Tuner::is_short`].
+    #[inline]
+    pub fn is_short(self) -> bool {
+        self.plan & SHORT != 0
+    }
+
+    /// Whether other tasks are likely to have calls of their own that could share a hand-off.
+    #[inline(always)]
+    pub fn is_batched(self) -> bool {
+        self.plan & (SHORT | DENSE) == SHORT | DENSE
+    }
+
+    /// Whether calls come often enough to keep a worker awake.
+    pub fn is_dense(self) -> bool {
+        self.plan & DENSE != 0
     }
 
     /// One call in so many is timed.

@@ -20,19 +20,26 @@ pub fn after_miss(streak: u32, gap: u64, is_ocall: bool) -> (u32, bool) {
     (streak, streak >= DENSE_STREAK)
 }
 
-/// Whether one more enclave worker fits beside those that are awake. Each needs a core, and so does its caller.
+/// Whether one more worker fits beside those that are awake. Each needs a core, and so does its caller.
 pub fn another_fits(awake: usize, cores: usize) -> bool {
     2 * (awake + 1) <= cores
 }
 
-/// Whether a host worker can poll without pushing an enclave worker off its core.
-pub fn host_worker_fits(awake_inside: usize, cores: usize) -> bool {
-    awake_inside == 0 || awake_inside + 2 <= cores
+/// Whether a thread's sample is wanted, so long after another thread's. While one thread keeps giving samples, the
+/// others leave the line that they go to alone.
+pub fn takes_over_sampling(silence: u64) -> bool {
+    silence > WORKER_POLLING
 }
 
 /// How many threads may call back to back at once.
 pub fn turns_at_once(workers: usize, cores: usize) -> usize {
     cores.saturating_sub(workers).max(1)
+}
+
+/// How long a thread keeps calling while so many others wait for one of `turns`. A quarter of the longest wait is left
+/// for handing turns on.
+pub fn turn_length(waiting: usize, turns: usize) -> u64 {
+    TURN.min(LONGEST_WAIT * 3 / 4 * turns as u64 / waiting.max(1) as u64)
 }
 
 /// What one thread does between its calls.

@@ -5,34 +5,10 @@
 
 extern crate alloc;
 
-use alloc::collections::BTreeMap;
-use alloc::string::String;
 use alloc::vec::Vec;
 use core::hint::black_box;
 
 use enclave_calls::Stock;
-use serde::{Deserialize, Serialize};
-
-/// A struct of many strings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    /// Its number.
-    pub id: u64,
-    /// Its strings.
-    pub fields: Vec<String>,
-}
-
-/// Bytes inside a struct.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Packet {
-    /// Its number.
-    pub id: u64,
-    /// Its bytes.
-    pub body: Option<Vec<u8>>,
-}
-
-/// One of the two.
-pub type Either = Result<Packet, Record>;
 
 /// What the host does for the enclave.
 #[enclave_calls::ocalls]
@@ -47,8 +23,6 @@ pub trait Outside {
     fn read(&self) -> Vec<u8>;
     /// Calls [`Workloads::add`].
     fn call_back(&self, a: u64, b: u64) -> u64;
-    /// Its argument, by way of [`Workloads::echo_either`] if it is to `nest`.
-    fn reflect(&self, value: Either, nest: bool) -> Either;
 }
 
 /// What the benchmarks call.
@@ -80,22 +54,6 @@ pub trait Workloads {
     fn long_work(&self, rounds: u32, bytes: &[u8]) -> u64;
     /// `work(rounds, input)` plus [`Outside::stocked_rounds`] of work that does not depend on the input.
     fn request(&self, rounds: u32, input: u64, stocked: bool) -> u64;
-    /// Its argument.
-    fn echo_record(&self, value: Record) -> Record;
-    /// Its argument.
-    fn echo_packet(&self, value: Packet) -> Packet;
-    /// Its argument.
-    fn echo_words(&self, value: Vec<u64>) -> Vec<u64>;
-    /// Its argument.
-    fn echo_floats(&self, value: Vec<f32>) -> Vec<f32>;
-    /// Its argument.
-    fn echo_map(&self, value: BTreeMap<u64, String>) -> BTreeMap<u64, String>;
-    /// Its argument.
-    fn echo_result(&self, value: Result<Vec<u8>, String>) -> Result<Vec<u8>, String>;
-    /// Its argument.
-    fn echo_either(&self, value: Either) -> Either;
-    /// Its argument, by way of [`Outside::reflect`].
-    fn relay(&self, value: Either, nest: bool) -> Either;
 }
 
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
@@ -139,14 +97,6 @@ impl Bench {
 }
 
 const ANSWERS: &str = "the host answers";
-
-macro_rules! echoes {
-    ($($name:ident: $kind:ty),*) => {$(
-        fn $name(&self, value: $kind) -> $kind {
-            value
-        }
-    )*};
-}
 
 impl Workloads for Bench {
     fn add(&self, a: u64, b: u64) -> u64 {
@@ -200,15 +150,6 @@ impl Workloads for Bench {
     fn request(&self, rounds: u32, input: u64, stocked: bool) -> u64 {
         let independent = if stocked { self.stock.take() } else { work(self.stocked_rounds, 0) };
         work(rounds, input).wrapping_add(independent)
-    }
-
-    fn relay(&self, value: Either, nest: bool) -> Either {
-        self.host.reflect(value, nest).expect(ANSWERS)
-    }
-
-    echoes! {
-        echo_record: Record, echo_packet: Packet, echo_words: Vec<u64>, echo_floats: Vec<f32>,
-        echo_map: BTreeMap<u64, String>, echo_result: Result<Vec<u8>, String>, echo_either: Either
     }
 }
 

@@ -8,6 +8,7 @@ macro_rules! on {
     };
     (isolating_backends: $($tests:tt)*) => { on!([jail Jail, sgx_sim SgxSim, sgx_sim_jail SgxSimJail] $($tests)*); };
     (jails: $($tests:tt)*) => { on!([jail Jail, sgx_sim_jail SgxSimJail] $($tests)*); };
+    (plain_jail: $($tests:tt)*) => { on!([jail Jail] $($tests)*); };
     (unjailed_backends: $($tests:tt)*) => { on!([in_process InProcess, sgx_sim SgxSim] $($tests)*); };
     (native_backends: $($tests:tt)*) => { on!([jail Jail, in_process InProcess] $($tests)*); };
     (sgx_backends: $($tests:tt)*) => { on!([sgx_sim SgxSim, sgx_sim_jail SgxSimJail] $($tests)*); };

@@ -14,6 +14,10 @@ pub const MAX_METHODS: usize = if cfg!(loom) { 2 } else { 4000 };
 pub const MAX_WORKERS: usize = if cfg!(loom) { 1 } else { 32 };
 /// The most threads that run one side's methods.
 pub const MAX_THREADS: usize = if cfg!(loom) { 1 } else { 224 };
+/// The most local threads: those that sleep on a caller's core, to run its call there.
+pub const MAX_LOCAL_THREADS: usize = if cfg!(loom) { 0 } else { 8 };
+/// The number of the first one.
+pub const FIRST_LOCAL_THREAD: usize = MAX_WORKERS + MAX_THREADS;
 /// What the message limit may be. A failure report always fits, and so does a length in a graph's piece.
 pub const MESSAGE_LIMITS: core::ops::RangeInclusive<usize> = 1024..=(1 << 30) - 1;
 /// Payload words in the header's cache line.
@@ -118,11 +122,11 @@ pub enum ThreadActivity {
     Busy = 2,
 }
 
-/// One serving thread. Workers come first, then fallback threads.
+/// One serving thread. Workers come first, then fallback threads, then local threads.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct ThreadState {
-    /// What a worker sleeps on.
+    /// What a worker or a local thread sleeps on.
     pub wait: WorkerWord,
     /// A [`ThreadActivity`].
     pub activity: Word,
@@ -155,7 +159,7 @@ pub struct QueueHead {
     pub slot_count: Word,
     /// How many slots have ever been used. No others need polling.
     pub reach: Word,
-    /// How many workers are polling.
+    /// One bit for each worker that is polling. A worker stops if the host clears its bit.
     pub polling: Word,
     /// Cycles between sending a message and the first poll for its answer. With none, polls only read the line.
     /// One for the caller and one for the callee, and then the same for calls that use the window.
@@ -169,7 +173,7 @@ pub struct QueueHead {
     /// The slot where fallback threads look first, so that no waiting call is passed over for ever.
     pub next_slot: Apart<Word>,
     /// The threads.
-    pub threads: Array<ThreadState, { MAX_WORKERS + MAX_THREADS }>,
+    pub threads: Array<ThreadState, { FIRST_LOCAL_THREAD + MAX_LOCAL_THREADS }>,
 }
 
 /// Tells a running graph whether other calls need its slot or its thread.

@@ -47,7 +47,7 @@ impl Word {
         self.0.store(value, order);
     }
 
-    updates!(swap fetch_add fetch_sub fetch_or fetch_max);
+    updates!(swap fetch_add fetch_sub fetch_or fetch_and fetch_max);
 
     /// Writes `new` if the word holds `expected`, and says whether it did. A failure orders nothing.
     #[inline(always)]

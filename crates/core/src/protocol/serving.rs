@@ -119,6 +119,36 @@ pub fn serve_waiting(side: &impl Side, queue: &Queue<'_>, thread: usize, mut ser
     }
 }
 
+/// The slots that one worker polls. Workers deal them out among themselves, so that a slot's line moves only between
+/// the cores of its caller and one worker.
+#[derive(Clone, Copy, Default)]
+struct Share {
+    /// The polling workers and the number of used slots, which all else follows from.
+    basis: (u64, usize),
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+impl Share {
+    /// `own` is the worker's bit, which is set in `polling`.
+    #[cold]
+    fn new(own: u64, basis @ (polling, used): (u64, usize)) -> Self {
+        let (first, step) = ((polling & (own - 1)).count_ones() as usize, polling.count_ones() as usize);
+        Self { basis, first: clamp(first, used - 1), step, count: used.saturating_sub(first).div_ceil(step) }
+    }
+
+    #[inline(always)]
+    fn after(&self, slot: usize) -> usize {
+        let used = self.basis.1;
+        clamp(if slot + self.step < used { slot + self.step } else { self.first }, used - 1)
+    }
+}
+
+fn bit_of(worker: usize) -> u64 {
+    1 << (worker % 64)
+}
+
 /// A worker's turn: polls for calls until `idle`, which hears how many polls in a row found none, or `serve`
 /// returns false.
 #[inline]
@@ -128,20 +158,27 @@ pub fn poll_for_calls(
     mut serve: impl FnMut(&Link<'_>) -> bool,
     mut idle: impl FnMut(u32) -> bool,
 ) {
-    let (state, is_offer) = (queue.thread(thread), |kind| kind == Kind::Offer);
+    let (state, own, is_offer) = (queue.thread(thread), bit_of(thread), |kind| kind == Kind::Offer);
     let (mut latest, mut cursor, mut misses, mut expected) = (0, 0, 0u32, None::<(Watch<'_>, u32)>);
-    queue.head.polling.fetch_add(1, Relaxed);
+    let mut share = Share::default();
+    queue.head.polling.fetch_or(own, Relaxed);
     state.set(ThreadActivity::Spinning);
     while queue.head.make_room.load(Relaxed) == 0 {
-        let used = queue.used_slots().len();
-        let elsewhere = (0..SWEEP.min(used - 1)).find_map(|_| {
-            cursor = if cursor + 1 < used { cursor + 1 } else { 0 };
+        let basis = (queue.head.polling.load(Relaxed), queue.used_slots().len());
+        if basis.0 & own == 0 {
+            break;
+        } else if basis != share.basis {
+            share = Share::new(own, basis);
+            (latest, cursor, expected) = (share.first, share.first, None);
+        }
+        let elsewhere = (1..share.count.min(SWEEP + 1)).find_map(|_| {
+            cursor = share.after(cursor);
             (cursor != latest).then(|| claim(queue, cursor, is_offer))?
         });
         if let (None, Some((watch, delay))) = (elsewhere, expected.take()) {
             watch.poll(delay, LINGER);
         }
-        let Some(call) = elsewhere.or_else(|| claim(queue, latest, is_offer)) else {
+        let Some(call) = elsewhere.or_else(|| (share.count != 0).then(|| claim(queue, latest, is_offer))?) else {
             misses = misses.saturating_add(1);
             if !idle(misses) {
                 break;
@@ -159,14 +196,14 @@ pub fn poll_for_calls(
         (latest, misses) = (link.index, 0);
         state.set(ThreadActivity::Spinning);
     }
-    queue.head.polling.fetch_sub(1, Relaxed);
+    queue.head.polling.fetch_and(!own, Relaxed);
 }
 
-/// Runs `job` on a worker, which does not count as polling meanwhile.
+/// Runs `job` on a worker, whose slots the others poll meanwhile.
 pub fn without_polling(queue: &Queue<'_>, thread: usize, job: impl FnOnce()) {
-    queue.head.polling.fetch_sub(1, Relaxed);
+    queue.head.polling.fetch_and(!bit_of(thread), Relaxed);
     queue.thread(thread).set(ThreadActivity::Busy);
     job();
     queue.thread(thread).set(ThreadActivity::Spinning);
-    queue.head.polling.fetch_add(1, Relaxed);
+    queue.head.polling.fetch_or(bit_of(thread), Relaxed);
 }

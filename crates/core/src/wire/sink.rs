@@ -4,6 +4,7 @@
 
 use core::marker::PhantomData;
 
+use super::bulk;
 use super::error::{Done, WireError};
 use super::message::Message;
 
@@ -78,7 +79,7 @@ unsafe fn copy(bytes: &[u8], target: *mut u8) {
         8..=15 => both_ends(8),
         16..=32 => both_ends(16),
         // SAFETY: the caller vouches for it.
-        _ => unsafe { target.copy_from_nonoverlapping(source, len) },
+        _ => unsafe { bulk::copy(bytes, target) },
     }
 }
 

@@ -6,8 +6,8 @@ use crate::checker::{check, spawn, Outcomes};
 use crate::model::{bytes, reversed, World};
 
 /// Polls so many times without finding a call, and leaves.
-fn work(world: &World, polls: u32) {
-    serving::poll_for_calls(world.queue(), 0, |link| world.serve(link), |misses| misses < polls);
+fn work(world: &World, worker: usize, polls: u32) {
+    serving::poll_for_calls(world.queue(), worker, |link| world.serve(link), |misses| misses < polls);
 }
 
 /// Offers a call, and runs it itself unless a worker has it. Says whether it fell back.
@@ -27,7 +27,7 @@ fn a_fall_back_and_a_worker_never_both_run_a_call() {
     static FELL_BACK: Outcomes = Outcomes::new();
     check(2, || {
         let (world, requests) = (World::new(1), [bytes(1, 8), bytes(20, 8)]);
-        let worker = spawn(&world, |world| work(world, 2));
+        let worker = spawn(&world, |world| work(world, 0, 2));
         for request in &requests {
             FELL_BACK.note(call_or_fall_back(&world, request).unwrap());
         }
@@ -42,7 +42,7 @@ fn two_workers_never_both_run_a_call() {
     static FELL_BACK: Outcomes = Outcomes::new();
     check(2, || {
         let (world, request) = (World::new(1), bytes(1, 8));
-        let workers = [(); 2].map(|()| spawn(&world, |world| work(world, 1)));
+        let workers = [0, 1].map(|worker| spawn(&world, move |world| work(world, worker, 1)));
         FELL_BACK.note(call_or_fall_back(&world, &request).unwrap());
         workers.into_iter().for_each(|worker| worker.join().unwrap());
         assert_eq!(world.ran(), [request]);
@@ -56,7 +56,7 @@ fn a_withdrawn_call_never_runs_even_when_its_tag_comes_round() {
     static WITHDRAWN: Outcomes = Outcomes::new();
     check(2, || {
         let (world, mut expected) = (World::new(1), Vec::new());
-        let worker = spawn(&world, |world| work(world, 1));
+        let worker = spawn(&world, |world| work(world, 0, 1));
         for call in 1..=3 {
             // Lengths differ, so that a stale header would show.
             let request = bytes(10 * call, usize::from(call % 7) + 1);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{mpsc, Arc, OnceLock};
 
-use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_THREADS, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Direction, Phase, FIRST_LOCAL_THREAD, MAX_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use super::driver::{Launch, Started, ThreadCounts};
 use super::permits::Permits;
 use crate::os::threads::{self, named, Threads};
-use crate::os::{futex, process};
+use crate::os::{futex, heap, process};
 use crate::pool::{self, Server};
 
 /// The owner of the frames that [`on_exit`] looks for.
@@ -109,11 +109,15 @@ impl Container {
     ) -> Result<Threads, String> {
         let (pool, may_serve, is_confined) = (Threads::default(), Arc::new(OnceLock::new()), confine.is_some());
         let (setting_up, all_set_up) = mpsc::channel::<()>();
-        let started = (0..self.counts.workers).chain(MAX_WORKERS..MAX_WORKERS + self.threads).try_for_each(|number| {
+        let kinds = [(0, self.counts.workers), (FIRST_LOCAL_THREAD, self.counts.local), (MAX_WORKERS, self.threads)];
+        let started = kinds.into_iter().flat_map(|(first, count)| first..first + count).try_for_each(|number| {
             let (container, may_serve, setting_up) = (self.clone(), may_serve.clone(), setting_up.clone());
             pool.spawn(named("enclave-ecalls").stack_size(self.counts.stack_size), move || {
                 pool::set_up(&*container, number);
-                is_confined.then(process::run_rayon_here);
+                if is_confined {
+                    heap::join_arena();
+                    process::run_rayon_here();
+                }
                 if is_confined && number < MAX_WORKERS {
                     threads::wake_without_preempting();
                 }

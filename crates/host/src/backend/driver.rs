@@ -20,6 +20,11 @@ pub trait Driver: Send + Sync {
         MAX_THREADS / 2
     }
 
+    /// Whether the enclave's code can start threads. Those would inherit the one core of a local thread.
+    fn can_spawn(&self) -> bool {
+        false
+    }
+
     /// Starts an enclave that serves the launch's channel, and ends the channel when it ends.
     fn start(&self, launch: Launch<'_>) -> Result<Started, String>;
 
@@ -48,6 +53,7 @@ pub struct ThreadCounts {
     pub workers: usize,
     /// If not, `workers` is a default that gives way to a small enclave.
     pub workers_are_explicit: bool,
+    pub local: usize,
     pub stack_size: usize,
 }
 

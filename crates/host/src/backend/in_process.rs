@@ -29,6 +29,10 @@ impl Driver for InProcess {
         DEFAULT_THREADS
     }
 
+    fn can_spawn(&self) -> bool {
+        true
+    }
+
     fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
         let (cost, memory_limit) = (launch.settings.transition_cost, launch.settings.memory_limit);
         let native = Native::new(launch.channel.another_view()?, self.0(), memory_limit, cost, contain);

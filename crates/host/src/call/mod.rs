@@ -4,6 +4,8 @@
 mod entering;
 mod terms;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, LARGE_INBOX};
 use enclave_calls_core::error::Fallible;
@@ -11,6 +13,7 @@ use enclave_calls_core::graph;
 use enclave_calls_core::protocol::{Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
+use enclave_calls_policy::constants::REPLY_POLLING;
 use enclave_calls_policy::lanes::Choice;
 use enclave_calls_policy::stats::Outcome;
 use enclave_calls_policy::{self as policy, Sample};
@@ -35,6 +38,16 @@ pub enum Caller {
     Task,
 }
 
+/// When a call that no worker has claimed gets a thread.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum HandOver {
+    AtOnce,
+    /// After its runtime's other tasks have had a turn, so that one switch of threads serves all their calls.
+    Later,
+    /// It is waiting for that.
+    Deferred,
+}
+
 /// The route that a call has taken so far.
 #[derive(Clone, Copy)]
 struct Route {
@@ -43,6 +56,7 @@ struct Route {
     /// It waits for its caller to enter the enclave.
     enters: bool,
     expects_worker: bool,
+    hand_over: HandOver,
     /// When it gave up on a worker.
     unclaimed_at: Option<u64>,
     /// It was taken back, and so does not count.
@@ -90,10 +104,12 @@ impl<'a> PendingCall<'a> {
         }
         let may_enter = caller.stays() && entry.is_some();
         let choice = router.choose(Direction::Ecall, method, request.len(), !may_enter);
-        let expect_worker = || workers.expect_worker(|| choice.insists(), caller == Caller::Task);
+        let expect_worker = || workers.expect_worker(choice, caller == Caller::Task);
         let worker_polls = if choice.is_switchless() { expect_worker() } else { None };
         let (expects_worker, enters) = (worker_polls.is_some(), may_enter && worker_polls.is_none());
-        let route = Route { choice, caller, enters, expects_worker, unclaimed_at: None, is_withdrawn: false };
+        let hand_over = if caller == Caller::Task && choice.is_batched() { HandOver::Later } else { HandOver::AtOnce };
+        let route =
+            Route { choice, caller, enters, expects_worker, hand_over, unclaimed_at: None, is_withdrawn: false };
         let posting = route.posting(connection, worker_polls);
         let outgoing = Outgoing::post((&channel.line.leases, channel.ecalls()), lease, posting, method, request);
         // The accounting starts once the request is out, in time that the caller would only wait.
@@ -143,7 +159,10 @@ impl<'a> PendingCall<'a> {
                             return Ok(Flow::Done);
                         }
                     }
-                    self.outgoing.fall_back(connection);
+                    match self.route.hand_over {
+                        HandOver::AtOnce => self.hand_over(),
+                        _ => self.route.hand_over = HandOver::Deferred,
+                    }
                 }
                 Progress::Waiting(watch) if terms.dependency.is_none() || self.has_thread() => {
                     return Ok(Flow::Stalled(watch))
@@ -154,6 +173,33 @@ impl<'a> PendingCall<'a> {
                 }
             }
         }
+    }
+
+    /// A task's thread has other work, so it lends its core only to a method that is short. If that runs long after
+    /// all, the kernel gives the core back only at its next tick.
+    fn hand_over(&self) {
+        let (Connection { channel, router, workers, .. }, choice) = (self.connection, self.route.choice);
+        let start = (self.route.caller == Caller::Task && !choice.is_batched()).then(now);
+        let overran_at = router.overran_at(choice);
+        let may_lend =
+            start.is_none_or(|now| choice.is_short() && policy::lanes::is_trusted(overran_at.load(Relaxed), now));
+        if !(may_lend && workers.local.run(&workers.placement, channel.ecalls(), || self.has_thread())) {
+            self.outgoing.fall_back(self.connection);
+        } else if let Some(start) =
+            start.filter(|&start| !self.link().watch().changed() && now() - start > REPLY_POLLING)
+        {
+            overran_at.store(start, Relaxed);
+        }
+    }
+
+    /// Whether it gets no thread until [`PendingCall::stop_deferring`], unless one comes for another call.
+    pub fn is_deferred(&self) -> bool {
+        self.route.hand_over == HandOver::Deferred && !self.has_thread()
+    }
+
+    pub fn stop_deferring(&mut self) {
+        self.is_deferred().then(|| self.hand_over());
+        self.route.hand_over = HandOver::AtOnce;
     }
 
     pub fn method(&self) -> u16 {
@@ -230,7 +276,10 @@ impl<'a> PendingCall<'a> {
         self.meter.count(outcome);
         let (transitions, streamed) = (link.turns.get().saturating_add(1), choice.streams(link.last().size()));
         let sample = self.meter.read(outcome, channel.line.leases.ticket(&link));
-        let sample = sample.map(|sample| Sample { transitions, streamed, ..sample });
+        // There and back, and for a task by way of the reactor.
+        let is_remote = !by_worker && !link.is(Flag::Direct) && !workers.local.have(&link);
+        let cores_woken = if is_remote { 2 + u32::from(route.caller == Caller::Task) } else { 0 };
+        let sample = sample.map(|sample| Sample { transitions, cores_woken, streamed, ..sample });
         sample.inspect(|sample| router.observe(choice.lane, &self.meter, sample));
         if !by_worker {
             workers.after_ordinary_call(&link);
@@ -248,6 +297,9 @@ impl<'a> PendingCall<'a> {
             return route.unclaimed_at.map_or((), |since| workers::note_fall_back(now() - since + polling));
         };
         workers.delays.tune(&channel.region, &link, false, &sample);
+        if by_worker || choice.is_dense() {
+            workers.budget.refresh(channel, sample.end);
+        }
         if route.caller == Caller::Thread && !choice.is_fixed() {
             workers.take_turns(&sample, choice.is_switchless());
         }

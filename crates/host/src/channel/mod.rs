@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_WORKERS, VERSION};
+use enclave_calls_core::boundary::layout::{Direction, Phase, FIRST_LOCAL_THREAD, MAX_WORKERS, VERSION};
 use enclave_calls_core::boundary::{Geometry, Queue, Region, Waiter, WakeReason};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::protocol::{exit_report, Lease};
@@ -248,9 +248,9 @@ impl Channel {
     /// Wakes the threads that serve `direction`, to see that it is over.
     fn wake_servers(&self, direction: Direction) {
         let head = self.region.queue(direction).head;
-        for worker in &head.threads.0[..MAX_WORKERS] {
-            worker.wait.request(WakeReason::Tasks);
-            futex::wake_all(worker.wait.0.address());
+        for thread in head.threads.0[..MAX_WORKERS].iter().chain(&head.threads.0[FIRST_LOCAL_THREAD..]) {
+            thread.wait.request(WakeReason::Tasks);
+            futex::wake_all(thread.wait.0.address());
         }
         for events in [&*head.fallback, &*self.region.control().pauses] {
             futex::wake_all(events.add().address());

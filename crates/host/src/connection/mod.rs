@@ -41,6 +41,11 @@ impl Connection {
         Arc::new(Self { channel, router, workers, occupancy, entry, handler: OnceLock::new() })
     }
 
+    /// Runs at the launch, and whenever the number of cores has changed.
+    pub fn fit_to_cores(&self) {
+        self.router.start(self.workers.fit_to_cores(self.router.transition()));
+    }
+
     /// Whether a caller can run the handler on its own thread.
     #[inline(always)]
     pub fn has_blocking_handler(&self) -> bool {

@@ -73,7 +73,9 @@ impl Server for Arc<OcallThreads> {
     }
 
     fn poll_for_calls(&self, thread: usize, _: bool) {
-        let stays = |misses| misses < self.connection.workers.worker_polls && !self.is_over();
+        self.connection.workers.placement.free_host_worker();
+        let polls = self.connection.workers.polls.worker.load(Relaxed);
+        let stays = |misses| misses < polls && !self.is_over();
         serving::poll_for_calls(self.region().queue(Direction::Ocall), thread, |link| self.serve(link), stays);
     }
 

@@ -48,19 +48,24 @@ pub(super) fn run_handler(connection: &Connection, link: &Link<'_>, call: Call<'
     let choice = router.choose(Direction::Ocall, call.method, call.arguments.len(), entry.is_none());
     let (header, on_own_slot) = (link.last(), link.role() == Role::Caller && !link.is(Flag::Direct));
     let switchless = link.is(Flag::ByWorker) || (on_own_slot && link.is(Flag::Eager) && header.has(Flag::Eager));
+    // A short OCALL that came through the queue has cost two wake-ups, and no trial is needed to beat that.
+    let wants_worker =
+        choice.is_switchless() || (link.role() == Role::Callee && choice.is_short() && !choice.is_fixed());
     if on_own_slot {
-        let polls = choice.polls_after_ocall(link.turns.get(), header.has(Flag::ByWorker));
+        // A thread that shares this core cannot answer a poll.
+        let by_worker = header.has(Flag::ByWorker);
+        let polls = choice.polls_after_ocall(link.turns.get(), by_worker) && (by_worker || !workers.local.have(link));
         if !link.set(Flag::Eager, polls) && polls {
             workers.keep_callee_away(link);
         }
-    } else if choice.is_switchless() && !switchless {
-        workers.wake_host_worker(choice.is_fixed());
+    } else if wants_worker && !switchless {
+        workers.wake_host_worker(link, choice.is_fixed());
     }
     let meter = router.tallies.start(link, choice);
     occupancy.count_handler(link, 1);
     let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(call)));
     occupancy.count_handler(link, -1);
-    let route = Outcome::of(switchless, choice.is_switchless());
+    let route = Outcome::of(switchless, wants_worker);
     meter.count(route);
     if let Some(sample) = meter.start.and_then(|_| meter.read(route, link.turns.get().into())) {
         let was_routed = !on_own_slot || choice.is_fixed() || !header.has(Flag::ByWorker);

@@ -1,4 +1,4 @@
-//! Forks, child processes, signal stacks, rayon and the heap.
+//! Forks, child processes, signal stacks and rayon.
 
 use std::cell::OnceCell;
 use std::sync::atomic::AtomicU32;
@@ -99,25 +99,4 @@ pub fn ensure_signal_stack() {
             Stack(memory)
         });
     });
-}
-
-/// Sets glibc's allocator up for a jail, before there is a second thread. Each extra arena would take 64 MiB of the
-/// memory limit, and look for files. With these thresholds, a large message reuses the pages of the last.
-pub fn tame_allocator() {
-    #[cfg(target_env = "gnu")]
-    for (setting, value) in
-        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 128 << 20)]
-    {
-        // SAFETY: this changes only where later allocations come from.
-        unsafe { libc::mallopt(setting, value) };
-    }
-}
-
-/// Gives the heap's free pages back to the kernel.
-pub fn trim_heap() {
-    // SAFETY: memory in use is not touched.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

@@ -30,6 +30,12 @@ impl Threads {
     }
 }
 
+/// Tells the calling thread from all others that are running, and is never zero.
+pub fn identity() -> usize {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| std::ptr::from_ref(place) as usize)
+}
+
 pub fn named(name: &str) -> Builder {
     Builder::new().name(name.into())
 }
@@ -46,6 +52,22 @@ pub fn sleep_without_preempting(sleep: impl FnOnce()) {
     // The user may have given the whole process a policy meanwhile.
     if has_changed && policy_of(0) == SCHED_BATCH && policy_of(std::process::id() as c_int) != SCHED_BATCH {
         set_policy(SCHED_OTHER);
+    }
+}
+
+/// Has `thread` displace a running thread when it wakes, as one with a short time slice does since Linux 6.12.
+/// It gets no more of the core than before. A policy that the user has chosen stays.
+pub fn wake_promptly(thread: c_int) {
+    const SHORTEST_SLICE: u64 = 100_000;
+    // SAFETY: zeros are valid attributes, and the kernel is told their size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let size = size_of_val(&attributes);
+        let is_known = libc::syscall(libc::SYS_sched_getattr, thread, &mut attributes, size, 0) == 0;
+        if is_known && attributes.sched_policy == SCHED_OTHER as u32 {
+            attributes.sched_runtime = SHORTEST_SLICE;
+            libc::syscall(libc::SYS_sched_setattr, thread, &attributes, 0);
+        }
     }
 }
 

@@ -90,7 +90,8 @@ impl<I> Graph<I> {
     }
 
     fn plan(&self) -> Fallible<Run> {
-        let (cores, options) = (self.enclave.with_connection(|each| each.workers.cores)?, self.enclave.options);
+        let (cores, options) =
+            (self.enclave.with_connection(|each| each.workers.budget.cores())?, self.enclave.options);
         let start = graphs::is_timed(self.builder.serial, self.longest_time).then(now);
         let helpers = graphs::helpers(self.builder.count, self.longest_time, cores);
         Ok(Run { helpers, start, options, deadline: options.deadline(), is_held: false })

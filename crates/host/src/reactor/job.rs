@@ -13,6 +13,7 @@ use enclave_calls_core::protocol::{Flag, Flow, Lease, Watch};
 use enclave_calls_core::sync::Mutex;
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
+use enclave_calls_policy::constants::TASK_POLLING;
 
 use super::agenda::Agenda;
 use super::overrun::Overrun;
@@ -24,7 +25,10 @@ use crate::connection::Connection;
 pub type Request = (PooledBuffer, Option<Box<dyn Send>>);
 
 /// Whether a job goes on at once, or waits. If it waits, its future may have a word to poll.
-type Next<'a> = ControlFlow<Option<Watch<'a>>>;
+type Next<'a> = ControlFlow<Option<Polling<'a>>>;
+
+/// A word for a future to poll between other tasks, and for how many nanoseconds. It looks once in any case.
+pub type Polling<'a> = (Watch<'a>, u64);
 
 #[derive(Default)]
 pub enum Stage {
@@ -61,7 +65,7 @@ pub struct Driver<'a, 'j> {
 impl<'a> Driver<'a, '_> {
     /// Does all that can be done now, and sees to it that the reactor does the rest. If `will_poll` is set and the
     /// reply is likely to come soon, the enclave is not asked for a wake-up, and this returns what to poll.
-    pub fn advance(&mut self, will_poll: bool) -> Option<Watch<'a>> {
+    pub fn advance(&mut self, will_poll: bool) -> Option<Polling<'a>> {
         let channel = &self.connection.channel;
         loop {
             let next = match (channel.check(), mem::take(&mut self.job.stage)) {
@@ -79,8 +83,8 @@ impl<'a> Driver<'a, '_> {
                 (Ok(()), Stage::Posted(slot, call)) => self.poll(slot, call.restore(self.connection), will_poll),
             };
             // The reactor's last pass may have come before the job was on its agenda.
-            if let (Break(watch), false) = (next, channel.has_ended()) {
-                return watch;
+            if let (Break(polling), false) = (next, channel.has_ended()) {
+                return polling;
             }
         }
     }
@@ -144,6 +148,9 @@ impl<'a> Driver<'a, '_> {
 
     fn poll(&mut self, slot: usize, mut call: PendingCall<'a>, will_poll: bool) -> Next<'a> {
         let Job { terms, request, inbox, .. } = &mut *self.job;
+        if !will_poll {
+            call.stop_deferring();
+        }
         let flow = call.poll(terms, &mut Messages { request: &Message::of(&request.0), inbox });
         let watch = match flow {
             Ok(Flow::Stalled(watch)) => watch,
@@ -158,7 +165,9 @@ impl<'a> Driver<'a, '_> {
         if !call.is_unsent() {
             *request = Request::default();
         }
-        let will_poll = will_poll && (call.link().is(Flag::Eager) || watch.changed());
+        let is_deferred = call.is_deferred();
+        let will_poll = will_poll && (is_deferred || call.link().is(Flag::Eager) || watch.changed());
+        let time = if is_deferred || self.connection.workers.budget.cores() == 1 { 0 } else { TASK_POLLING };
         self.agenda.add_posted(slot, self.shared, !will_poll);
         if terms.dependency.is_some() && !call.has_thread() {
             self.agenda.recheck_soon();
@@ -172,7 +181,7 @@ impl<'a> Driver<'a, '_> {
             self.end_if_hung(&call, grace);
         }
         self.job.stage = Stage::Posted(slot, call.save());
-        Break(will_poll.then_some(watch))
+        Break(will_poll.then_some((watch, time)))
     }
 
     fn end_if_hung(&mut self, call: &PendingCall<'_>, grace: Duration) {

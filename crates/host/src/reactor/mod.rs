@@ -17,10 +17,10 @@ use std::time::{Duration, Instant};
 use agenda::{Agenda, TICK};
 use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word, SMALL_INBOX};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
-use enclave_calls_core::protocol::{Flow, Watch};
+use enclave_calls_core::protocol::Flow;
 use enclave_calls_core::sync::Mutex;
 pub use job::Request;
-use job::{Driver, Job, Stage};
+use job::{Driver, Job, Polling, Stage};
 use overrun::Overrun;
 
 use crate::call::{Messages, PendingCall, Terms};
@@ -102,13 +102,16 @@ impl Reactor {
     /// The thread's body.
     pub fn run(&self) {
         let channel = &*self.connection.channel;
-        self.connection.workers.placement.reference.get_or_init(nix::unistd::gettid);
+        self.connection.workers.placement.reactor.get_or_init(nix::unistd::gettid);
         let (next_trim, mut jobs, mut reported) = (Cell::new(None), Vec::new(), Reported::default());
         let handle = || {
             channel.heed_exit_report();
             let is_last = channel.has_ended();
             reported.report_new(&channel.region.control().refusals);
             self.advance_jobs(&mut jobs);
+            if self.connection.workers.budget.recount() {
+                self.connection.fit_to_cores();
+            }
             next_trim.set(self.trim(next_trim.get()));
             !is_last
         };
@@ -161,7 +164,7 @@ impl Reactor {
 
 impl<'a> Submitted<'a> {
     /// Does the reactor's work on this thread. Returns what to poll, if the reply is likely to come soon.
-    pub fn step(&self) -> Option<Watch<'a>> {
+    pub fn step(&self) -> Option<Polling<'a>> {
         self.reactor.drive(&self.job, |driver| driver.advance(true))
     }
 

@@ -4,7 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::OnceLock;
 
-use enclave_calls_core::boundary::Geometry;
+use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::boundary::{Geometry, Region};
 use enclave_calls_core::protocol::Link;
 use enclave_calls_policy::lanes::Choice;
 use enclave_calls_policy::stats::Outcome;
@@ -53,9 +54,11 @@ impl Tallies {
     }
 
     /// How many calls of a lane had each [`Outcome`].
-    pub fn totals(&self, lane: usize) -> [u64; 3] {
-        let tallies = || self.slots.iter().flatten().filter_map(OnceLock::get).map(|slot| &slot[lane + MARGIN]);
-        [0, 1, 2].map(|outcome| tallies().map(|tally| tally.outcomes[outcome].load(Relaxed)).sum())
+    pub fn totals(&self, region: &Region, lane: usize) -> [u64; 3] {
+        // The host is the caller of ECALLs, and the callee of OCALLs.
+        let used = [Direction::Ecall, Direction::Ocall].map(|direction| region.queue(direction).used_slots().len());
+        let slots = self.slots.iter().zip(used).flat_map(|(slots, used)| &slots[..used]).filter_map(OnceLock::get);
+        slots.fold([0; 3], |sums, slot| [0, 1, 2].map(|at| sums[at] + slot[lane + MARGIN].outcomes[at].load(Relaxed)))
     }
 }
 
@@ -84,6 +87,7 @@ impl Meter<'_> {
             all_calls,
             serial,
             transitions: 1,
+            cores_woken: 0,
             switchless,
             streamed: false,
             was_routed: true,

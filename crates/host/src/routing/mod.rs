@@ -5,7 +5,7 @@ mod snapshot;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::interface::Route;
@@ -20,18 +20,20 @@ use meter::Tallies;
 pub use snapshot::snapshot;
 
 use crate::channel::Channel;
-use crate::lock;
+use crate::sampled::Sampled;
 
 pub struct Router {
     channel: Arc<Channel>,
     pub methods: Methods,
     plans: Box<[AtomicU16]>,
-    tuners: Box<[Mutex<Tuner>]>,
+    /// Each lane's tuner, and how many of the lane's calls its samples have stood for.
+    tuners: Box<[Sampled<(Tuner, u64)>]>,
     pub tallies: Tallies,
     /// Nanoseconds for an ordinary round trip by a caller that enters, and by one that hands over.
     transitions: [AtomicU64; 2],
     /// Nanoseconds for a call of each ECALL method in a graph.
     graph_times: Box<[AtomicU64]>,
+    overran_at: Box<[AtomicU64]>,
 }
 
 impl Router {
@@ -42,24 +44,28 @@ impl Router {
         let router = Self {
             channel: channel.clone(),
             plans: (0..lanes).map(|_| AtomicU16::new(0)).collect(),
-            tuners: (0..lanes).map(|_| Mutex::new(lanes::first_tuner(Route::Ordinary, false, 0))).collect(),
+            tuners: (0..lanes).map(|_| Sampled::new((lanes::first_tuner(Route::Ordinary, false, 0), 0))).collect(),
             tallies: Tallies::new(channel.region.geometry(), lanes),
             transitions: Default::default(),
             graph_times: traits[0].1.iter().map(|_| AtomicU64::new(graphs::UNKNOWN)).collect(),
+            overran_at: methods.entries.iter().map(|_| AtomicU64::new(0)).collect(),
             methods,
         };
-        router.start([0; 2], [false; 2]);
+        router.start([false; 2]);
         Ok(router)
     }
 
-    /// Gives each lane its first route. `can_poll` says for each direction whether a worker could run beside its caller.
-    pub fn start(&self, transitions: [u64; 2], can_poll: [bool; 2]) {
+    pub fn set_transitions(&self, transitions: [u64; 2]) {
         self.transitions.iter().zip(transitions).for_each(|(cell, cost)| cell.store(cost, Relaxed));
+    }
+
+    /// Gives each lane its first route. `can_poll` says for each direction whether a worker could run beside its caller.
+    pub fn start(&self, can_poll: [bool; 2]) {
         for (lane, tuner) in self.tuners.iter().enumerate() {
-            let (mut tuner, Traits { transition, is_ocall, .. }) = (lock(tuner), self.traits(lane));
+            let (mut tuner, Traits { transition, is_ocall, .. }) = (tuner.lock(), self.traits(lane));
             let route = self.methods.entries[lane / LANES_PER_METHOD].route;
-            *tuner = lanes::first_tuner(route, can_poll[usize::from(is_ocall)], transition);
-            self.publish(lane, &tuner);
+            tuner.0 = lanes::first_tuner(route, can_poll[usize::from(is_ocall)], transition);
+            self.publish(lane, &tuner.0);
         }
     }
 
@@ -74,23 +80,33 @@ impl Router {
         Choice { lane, plan: self.plans[lane].load(Relaxed) }
     }
 
+    /// When the method last kept a task's core for long.
+    pub fn overran_at(&self, choice: Choice) -> &AtomicU64 {
+        &self.overran_at[choice.lane / LANES_PER_METHOD]
+    }
+
     /// Counts a call whose route nobody chose.
     pub fn count(&self, direction: Direction, link: &Link<'_>, method: u16, outcome: Outcome) {
         self.tallies.resume(link, self.methods.index(direction, method) * LANES_PER_METHOD, None).count(outcome);
     }
 
-    /// Shows a sample to its lane's tuner. No caller waits for one: if it is busy, the next call is sampled instead.
+    /// Shows a sample to its lane's tuner, for which it also stands for the calls of the other slots.
     #[inline(never)]
     pub fn observe(&self, lane: usize, meter: &Meter<'_>, sample: &Sample) {
-        let Ok(mut tuner) = self.tuners[lane].try_lock() else { return };
         meter.restart(sample);
+        let Some(mut state) = self.tuners[lane].for_sample(sample) else { return };
+        let ((tuner, counted), total) = (&mut *state, self.tallies.totals(&self.channel.region, lane).iter().sum());
+        let calls = u64::saturating_sub(total, std::mem::replace(counted, total)).max(1);
         let before = tuner.chosen();
-        tuner.observe(sample, self.traits(lane));
+        tuner.observe(
+            &Sample { calls, all_calls: calls + sample.all_calls - sample.calls, ..*sample },
+            self.traits(lane),
+        );
         if tuner.chosen() != before {
             let _method = self.methods.entries[lane / LANES_PER_METHOD].name;
             event!(debug, method = _method, switchless = !before, reason = %tuner.reason, "the route has changed");
         }
-        self.publish(lane, &tuner);
+        self.publish(lane, tuner);
     }
 
     fn publish(&self, lane: usize, tuner: &Tuner) {

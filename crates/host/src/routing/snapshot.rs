@@ -9,15 +9,16 @@ use enclave_calls_policy::stats::{MethodStats, Stats};
 
 use super::Router;
 use crate::channel::refusals;
-use crate::lock;
 
 pub fn snapshot(router: &Router) -> Stats {
     let method = |index: usize| {
-        let lanes = (index * LANES_PER_METHOD..).take(LANES_PER_METHOD).map(|lane| (lane, router.tallies.totals(lane)));
+        let lanes = (index * LANES_PER_METHOD..)
+            .take(LANES_PER_METHOD)
+            .map(|lane| (lane, router.tallies.totals(&router.channel.region, lane)));
         let lanes = Vec::from_iter(lanes);
         let totals = [0, 1, 2].map(|outcome| lanes.iter().map(|(_, counts)| counts[outcome]).sum());
         let busiest = lanes.iter().max_by_key(|(_, counts)| counts.iter().sum::<u64>()).map_or(0, |&(lane, _)| lane);
-        MethodStats::new(&router.methods.entries[index], &lock(&router.tuners[busiest]), totals)
+        MethodStats::new(&router.methods.entries[index], &router.tuners[busiest].lock().0, totals)
     };
     let (mut stats, channel) = (Stats::default(), &router.channel);
     (stats.backend, stats.transition) = (channel.backend.into(), Duration::from_nanos(router.transition()));

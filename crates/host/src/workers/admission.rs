@@ -12,17 +12,20 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
-use enclave_calls_policy::constants::{TURN, TURN_UNUSED};
-use enclave_calls_policy::workers::Pace;
+use enclave_calls_policy::constants::{LONGEST_WAIT, TURN};
+use enclave_calls_policy::workers::{turn_length, Pace};
 use enclave_calls_policy::Sample;
 
 use crate::lock;
 use crate::os::clock::now;
+use crate::os::threads;
 
 thread_local!(static PACE: Cell<Pace> = const { Cell::new(Pace::NEW) });
 
 pub struct Admission {
     turns: Box<[CachePadded<Turn>]>,
+    /// How many of them there are cores for.
+    count: AtomicUsize,
     waiting: AtomicUsize,
     line: Mutex<VecDeque<(usize, Arc<Condvar>)>>,
 }
@@ -51,25 +54,35 @@ pub fn note_fall_back(nanos: u64) {
 }
 
 impl Admission {
-    pub fn new(turns: usize) -> Self {
-        Self { turns: (0..turns).map(|_| CachePadded::default()).collect(), waiting: 0.into(), line: Mutex::default() }
+    pub fn new(most: usize) -> Self {
+        let turns = (0..most).map(|_| CachePadded::default()).collect();
+        Self { turns, count: most.into(), waiting: 0.into(), line: Mutex::default() }
+    }
+
+    pub fn set_turns(&self, count: usize) {
+        self.count.store(count.min(self.turns.len()), Relaxed);
+    }
+
+    fn turns(&self) -> impl ExactSizeIterator<Item = &Turn> {
+        self.turns[..self.count.load(Relaxed)].iter().map(|turn| &**turn)
     }
 
     /// Runs after a sampled blocking call, when its slot is free again. Says whether the thread has slept.
     pub fn take_turns(&self, sample: &Sample, switchless: bool) -> bool {
-        let (thread, mut pace) = (PACE.with(|pace| pace.as_ptr() as usize), PACE.get().after(sample));
+        let (thread, mut pace) = (threads::identity(), PACE.get().after(sample));
         PACE.set(pace);
-        let turn = self.turns.iter().map(|turn| &**turn).find(|turn| turn.holder.load(Relaxed) == thread);
-        let has_line = self.waiting.load(Relaxed) != 0;
+        let turn = self.turns().find(|turn| turn.holder.load(Relaxed) == thread);
+        let waiting = self.waiting.load(Relaxed);
         if !switchless || !pace.is_back_to_back() {
-            if turn.is_some() && has_line {
+            if turn.is_some() && waiting != 0 {
                 self.admit_all(&mut lock(&self.line));
             }
             return false;
         }
         if let Some(turn) = turn {
             turn.used_at.store(sample.end, Relaxed);
-            if !has_line || sample.end.saturating_sub(turn.taken_at.load(Relaxed)) < TURN {
+            let length = turn_length(waiting, self.turns().len());
+            if waiting == 0 || sample.end.saturating_sub(turn.taken_at.load(Relaxed)) < length {
                 return false;
             }
         }
@@ -81,7 +94,7 @@ impl Admission {
     }
 
     fn unused_turn(&self, now: u64) -> Option<&Turn> {
-        self.turns.iter().map(|turn| &**turn).find(|turn| now.saturating_sub(turn.used_at.load(Relaxed)) > TURN_UNUSED)
+        self.turns().find(|turn| now.saturating_sub(turn.used_at.load(Relaxed)) > TURN / 2)
     }
 
     /// Lets everyone go on. Those that are still too many line up again.
@@ -104,20 +117,13 @@ impl Admission {
         let woken = Arc::new(Condvar::new());
         line.push_back((thread, woken.clone()));
         self.waiting.store(line.len(), Relaxed);
-        // The last to arrive sleeps with a timeout, in case the admitted threads stop calling. It is awake anyway.
-        while let Some(place) = line.iter().rposition(|(waiter, _)| *waiter == thread) {
-            if place + 1 < line.len() {
-                line = woken.wait(line).unwrap_or_else(PoisonError::into_inner);
-                continue;
-            }
-            line = woken
-                .wait_timeout(line, Duration::from_nanos(TURN + TURN / 4))
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
-            if line.back().is_some_and(|(last, _)| *last == thread) && self.unused_turn(now()).is_some() {
-                self.admit_all(&mut line);
-            }
-        }
+        // If its turn has not come by then, the threads before it have stopped calling, or are too many.
+        let time = Duration::from_nanos(LONGEST_WAIT.min(TURN * line.len() as u64 + TURN / 4));
+        let place = |line: &VecDeque<(usize, _)>| line.iter().position(|(waiter, _)| *waiter == thread);
+        let waited = woken.wait_timeout_while(line, time, |line| place(line).is_some());
+        let mut line = waited.unwrap_or_else(PoisonError::into_inner).0;
+        place(&line).and_then(|place| line.remove(place));
+        self.waiting.store(line.len(), Relaxed);
         true
     }
 }

@@ -1,6 +1,8 @@
 //! Carries out the policy for workers: wakes them, moves them, and polls for their replies.
 
 mod admission;
+mod budget;
+mod local;
 mod placement;
 mod polling;
 
@@ -10,30 +12,32 @@ use std::sync::Arc;
 
 pub use admission::note_fall_back;
 use admission::Admission;
+pub use budget::count_cores;
+use budget::Budget;
 use crossbeam_utils::CachePadded;
-use enclave_calls_core::boundary::layout::{Direction, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_WORKERS};
 use enclave_calls_core::boundary::WakeReason;
 use enclave_calls_core::protocol::{Flag, Link, Role, Watch};
-use enclave_calls_policy::constants::{REBALANCE_EVERY, REPLY_POLLING, WORKER_POLLING};
+use enclave_calls_policy::constants::REBALANCE_EVERY;
+use enclave_calls_policy::lanes::Choice;
 use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::{workers as policy, Sample};
+use local::LocalThreads;
 use nix::unistd::Pid;
 use placement::Placement;
-use polling::{polls, PollDelays};
+use polling::{PollDelays, Polls};
 
 use crate::channel::Channel;
 use crate::os::clock::now;
-use crate::os::futex;
+use crate::os::{self, futex};
 
 pub struct Workers {
     channel: Arc<Channel>,
     pub placement: Placement,
+    pub local: LocalThreads,
     pub delays: PollDelays,
-    pub cores: usize,
-    pub worker_polls: u32,
-    reply_polls: u32,
-    /// Polls for a worker that is awake, and for one that has just been woken.
-    pickup_polls: [AtomicU32; 2],
+    pub budget: Budget,
+    pub polls: Polls,
     /// For each direction, how many workers there are.
     counts: [AtomicUsize; 2],
     misses: [CachePadded<Misses>; 2],
@@ -51,39 +55,49 @@ struct Misses {
 
 impl Workers {
     /// `process` holds the enclave's threads.
-    pub fn new(channel: &Arc<Channel>, settings: &Settings, process: Pid, cores: usize, counts: [usize; 2]) -> Self {
-        // On one core, the thread that is polled for cannot be running.
-        let polls = |time| if cores > 1 { polls(time) } else { 0 };
-        let (reply_polls, worker_polls) =
-            (polls(REPLY_POLLING), settings.worker_retries.unwrap_or(polls(WORKER_POLLING)));
-        let shared = &channel.region.control().settings;
-        shared.reply_retries.store(reply_polls.into(), Relaxed);
-        shared.worker_retries.store(worker_polls.into(), Relaxed);
+    pub fn new(
+        channel: &Arc<Channel>,
+        settings: &Settings,
+        process: Pid,
+        cores: usize,
+        counts: [usize; 2],
+        local: usize,
+    ) -> Self {
+        let polls = Polls::new(settings);
+        polls.set(&channel.region, cores, 0);
         Self {
             channel: channel.clone(),
             placement: Placement::new(channel.clone(), settings.affinity, process),
+            local: LocalThreads::new(local),
             delays: PollDelays::new(&channel.region),
-            pickup_polls: [0, reply_polls / 2].map(|polls| settings.caller_retries.unwrap_or(polls).into()),
+            budget: Budget::new(settings.affinity, cores),
             counts: counts.map(AtomicUsize::new),
             misses: Default::default(),
-            admission: Admission::new(policy::turns_at_once(counts[0], cores)),
+            admission: Admission::new(os::cores::installed()),
             last_rebalanced: Default::default(),
             tasks_seen: 0.into(),
-            cores,
-            worker_polls,
-            reply_polls,
+            polls,
         }
     }
 
-    /// Takes what is known once the enclave has answered: the cost of a transition, and how many workers it has.
-    pub fn start(&self, settings: &Settings, transition: u64) {
-        if settings.caller_retries.is_none() && self.cores > 1 {
-            self.pickup_polls[0].store(polls(policy::pickup_polling(transition)), Relaxed);
-        }
-        let shared = &self.channel.region.control().settings;
-        shared.pickup_retries.store(self.pickup_polls[0].load(Relaxed).into(), Relaxed);
-        self.counts[Direction::Ecall as usize].fetch_min(shared.workers.load(Relaxed) as usize, Relaxed);
+    /// For when the enclave has answered, and so has its threads.
+    pub fn start(&self) {
+        let started = self.channel.region.control().settings.workers.load(Relaxed);
+        self.counts[Direction::Ecall as usize].fetch_min(started as usize, Relaxed);
         self.placement.pin_enclave_threads();
+        self.local.prepare(&self.placement);
+        self.budget.join(&self.channel, self.counts.each_ref().map(|count| count.load(Relaxed)), now());
+    }
+
+    /// Fits all that depends on the number of cores, and says for each direction whether a worker can poll. Those
+    /// that are polling go to sleep, and calls wake as many as there is room for.
+    pub fn fit_to_cores(&self, transition: u64) -> [bool; 2] {
+        let (cores, workers) = (self.budget.cores(), self.count(Direction::Ecall));
+        self.polls.set(&self.channel.region, cores, transition);
+        self.admission.set_turns(policy::turns_at_once(workers.min(cores / 2), cores));
+        self.local.forget_cores();
+        self.channel.region.control().queues.iter().for_each(|queue| queue.polling.store(0, Relaxed));
+        [cores > 1 && workers > 0, cores > 1]
     }
 
     pub fn count(&self, direction: Direction) -> usize {
@@ -93,25 +107,32 @@ impl Workers {
     /// For an ECALL that wants a worker: how often to poll for one, if one is polling or worth waiting for.
     /// A task does not poll for as long as a worker takes to wake.
     #[inline(always)]
-    pub fn expect_worker(&self, insists: impl FnOnce() -> bool, is_task: bool) -> Option<u32> {
+    pub fn expect_worker(&self, choice: Choice, is_task: bool) -> Option<u32> {
         if self.channel.ecalls().is_polled() {
-            return Some(self.pickup_polls[0].load(Relaxed));
+            return Some(self.polls.pickup[0].load(Relaxed));
         }
-        self.wake(Direction::Ecall, insists()).then(|| self.pickup_polls[usize::from(!is_task)].load(Relaxed))
+        let wakes = self.should_wake(Direction::Ecall, choice.is_fixed(), choice.insists());
+        wakes.then(|| self.request(Direction::Ecall, 0));
+        (wakes && choice.insists()).then(|| self.polls.pickup[usize::from(!is_task)].load(Relaxed))
     }
 
-    /// For an OCALL that wanted a host worker.
+    /// For an OCALL that wanted a host worker. Even one that is set to switchless would not push another off its core.
     #[cold]
-    pub fn wake_host_worker(&self, insists: bool) {
-        if policy::host_worker_fits(self.awake().count(), self.cores) {
-            self.wake(Direction::Ocall, insists);
+    pub fn wake_host_worker(&self, link: &Link<'_>, insists: bool) {
+        if self.should_wake(Direction::Ocall, insists && self.awake().next().is_none(), insists) {
+            // A fallback thread is about to leave its core.
+            if link.role() == Role::Callee {
+                self.placement
+                    .bring_host_worker(|| self.channel.region.queue(Direction::Ocall).thread(0).wait.is_asleep());
+            }
+            self.request(Direction::Ocall, 0);
         }
     }
 
-    /// Says whether the call should wait for the worker: only if it `insists`. Otherwise a worker wakes for the
-    /// calls to come, once they are dense.
+    /// Unless this call `insists`, a worker wakes only for the calls to come, once they are dense.
+    /// Only the user's own choice of route is `forced` past the budget.
     #[cold]
-    fn wake(&self, direction: Direction, insists: bool) -> bool {
+    fn should_wake(&self, direction: Direction, forced: bool, insists: bool) -> bool {
         let is_dense = || {
             let misses = &self.misses[direction as usize];
             let gap = now().saturating_sub(misses.last_end.load(Relaxed));
@@ -119,19 +140,19 @@ impl Workers {
             misses.streak.store(streak, Relaxed);
             wakes
         };
-        let wakes = self.count(direction) > 0 && (insists || is_dense());
-        if wakes {
-            self.request(direction, 0);
-        }
-        wakes && insists
+        let is_awake = || !self.channel.region.queue(direction).thread(0).wait.is_asleep();
+        let has_room = || forced || is_awake() || self.budget.has_room(direction);
+        self.count(direction) > 0 && (insists || is_dense()) && has_room()
     }
 
+    #[cold]
     fn request(&self, direction: Direction, worker: usize) {
         if let Some(word) = self.channel.region.queue(direction).thread(worker).wait.request(WakeReason::Calls) {
             if direction == Direction::Ecall {
                 self.placement.keep_away(worker);
             }
             futex::wake_one(word.address());
+            self.budget.refresh(&self.channel, now());
         }
     }
 
@@ -153,10 +174,12 @@ impl Workers {
             return;
         }
         self.last_rebalanced.store(now, Relaxed);
-        let awake = self.awake().inspect(|&worker| self.placement.keep_away(worker)).count();
+        self.awake().for_each(|worker| self.placement.keep_away(worker));
+        // Slots are dealt to the workers in order, so callers in the lowest ones are spread evenly.
+        self.channel.line.prefer(0);
         let is_asleep = |&worker: &usize| self.channel.ecalls().thread(worker).wait.is_asleep();
         let sleeper = (0..self.count(Direction::Ecall)).find(is_asleep);
-        if let Some(worker) = sleeper.filter(|_| policy::another_fits(awake, self.cores)) {
+        if let Some(worker) = sleeper.filter(|_| self.budget.has_room(Direction::Ecall)) {
             self.request(Direction::Ecall, worker);
         }
     }
@@ -164,10 +187,10 @@ impl Workers {
     /// Polls for the next message of a claimed call, and says whether it came.
     #[inline(always)]
     pub fn poll_for_reply(&self, link: &Link<'_>, watch: Watch<'_>) -> bool {
-        let first = self.reply_polls / 16;
-        link.poll(watch, first) || {
+        let all = self.polls.reply.load(Relaxed);
+        link.poll(watch, all / 16) || {
             self.keep_callee_away(link);
-            link.poll(watch, self.reply_polls - first)
+            link.poll(watch, all - all / 16)
         }
     }
 
@@ -182,7 +205,7 @@ impl Workers {
     /// Runs after an ECALL that no worker served.
     pub fn after_ordinary_call(&self, link: &Link<'_>) {
         let fallback_thread = || link.slot().claim.thread.load(Relaxed) as usize;
-        if !link.is(Flag::Direct) && fallback_thread() >= MAX_WORKERS {
+        if !link.is(Flag::Direct) && (MAX_WORKERS..FIRST_LOCAL_THREAD).contains(&fallback_thread()) {
             self.placement.free(fallback_thread());
         }
     }

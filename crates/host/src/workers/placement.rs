@@ -1,23 +1,23 @@
 //! Where the library's own threads run.
 //!
 //! The kernel likes to wake a thread on its waker's core. Two threads that then poll for each other there make no
-//! progress until it notices, so an enclave thread that is about to poll is kept off its caller's core. Threads that
-//! run OCALL handlers are not, because the threads that a handler spawns would inherit that.
+//! progress until it notices, so an enclave thread that is about to poll is kept off its callers' cores. A thread is
+//! never restricted while it runs an OCALL handler, because the threads that a handler spawns would inherit that.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use enclave_calls_core::boundary::layout::{MAX_THREADS, MAX_WORKERS};
-use enclave_calls_policy::placement::Affinity;
+use crossbeam_utils::CachePadded;
+use enclave_calls_core::boundary::layout::{FIRST_LOCAL_THREAD, MAX_WORKERS};
+use enclave_calls_policy::placement::{note_caller, Affinity};
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
 use nix::unistd::Pid;
 
 use crate::channel::Channel;
+use crate::lock;
+use crate::os::cores::{self, members, set_of, THIS_THREAD, TOPOLOGY};
 use crate::os::process;
-
-const NO_CORE: usize = usize::MAX;
-const THIS_THREAD: Pid = Pid::from_raw(0);
 
 pub struct Placement {
     channel: Arc<Channel>,
@@ -26,81 +26,126 @@ pub struct Placement {
     cores: Vec<usize>,
     /// The process that holds the enclave.
     process: Pid,
-    /// A thread of that process that is never moved, so that its cores are the user's choice, as by `taskset -a`.
-    pub reference: OnceLock<Pid>,
-    /// For each enclave thread, the core that it is kept off.
-    avoided: Box<[AtomicUsize]>,
+    /// Like a jail's main thread, it is never moved, so its cores are the user's choice, as by `taskset -a`.
+    pub reactor: OnceLock<Pid>,
+    /// The host's first worker, and whether it is tied to a core until it wakes.
+    host_worker: Mutex<Option<(Pid, bool)>>,
+    /// How many those were at the last look.
+    allowed: AtomicUsize,
+    /// For each worker and fallback thread, the cores of the callers that it is kept away from.
+    callers: Box<[CachePadded<Mutex<Vec<usize>>>]>,
     pinned_callers: AtomicUsize,
 }
 
 impl Placement {
     pub fn new(channel: Arc<Channel>, affinity: Affinity, process: Pid) -> Self {
-        let allowed = sched_getaffinity(THIS_THREAD).unwrap_or_default();
-        let only = sched_getcpu().ok().filter(|_| affinity == Affinity::Sharing);
-        let is_used = |&core: &usize| allowed.is_set(core) == Ok(true) && only.is_none_or(|only| only == core);
-        let cores = (0..CpuSet::count()).filter(is_used).collect();
-        let avoided = (0..MAX_WORKERS + MAX_THREADS).map(|_| AtomicUsize::new(NO_CORE)).collect();
-        let reference = if process == Pid::this() { OnceLock::new() } else { process.into() };
-        Self { channel, affinity, cores, process, reference, avoided, pinned_callers: AtomicUsize::new(0) }
+        let mut cores = Vec::from_iter(members(&sched_getaffinity(THIS_THREAD).unwrap_or_default()));
+        match affinity {
+            Affinity::Floating => {}
+            Affinity::Sharing => cores = sched_getcpu().map_or(cores, |core| vec![core]),
+            _ => TOPOLOGY.order(affinity, &mut cores),
+        }
+        let callers = (0..FIRST_LOCAL_THREAD).map(|_| Mutex::new(Vec::with_capacity(4)).into()).collect();
+        let (reactor, host_worker) = Default::default();
+        let (allowed, pinned_callers) = (cores.len().into(), 0.into());
+        Self { channel, affinity, cores, process, reactor, host_worker, allowed, callers, pinned_callers }
     }
 
     /// Keeps enclave thread `thread` off the calling thread's core.
     pub fn keep_away(&self, thread: usize) {
-        if self.affinity == Affinity::Floating && self.cores.len() > 1 {
-            self.avoid(thread, sched_getcpu().unwrap_or(NO_CORE));
+        let callers = self.callers.get(thread).filter(|_| self.affinity == Affinity::Floating);
+        let Some((mut callers, core)) = callers.and_then(|each| each.try_lock().ok()).zip(sched_getcpu().ok()) else {
+            return;
+        };
+        if note_caller(&mut callers, core, self.allowed.load(Relaxed)) {
+            self.place(thread, |allowed| set_of(TOPOLOGY.away_from(&callers, members(allowed))));
         }
     }
 
     /// Lets it run anywhere again.
     pub fn free(&self, thread: usize) {
-        self.avoid(thread, NO_CORE);
+        if let Some(mut callers) = self.callers[thread].try_lock().ok().filter(|callers| !callers.is_empty()) {
+            callers.clear();
+            self.place(thread, CpuSet::clone);
+        }
     }
 
-    fn avoid(&self, thread: usize, core: usize) {
-        let has_changed = |avoided: &AtomicUsize| avoided.load(Relaxed) != core && avoided.swap(core, Relaxed) != core;
-        let allowed = || self.reference.get().and_then(|&reference| sched_getaffinity(reference).ok());
-        let (mut next, mut applied) = (self.avoided.get(thread).is_some_and(has_changed).then(allowed).flatten(), None);
+    /// Keeps it on `core`, if the user allows that core.
+    pub fn keep_on(&self, thread: usize, core: usize) {
+        self.place(thread, |allowed| only(core, allowed));
+    }
+
+    /// Has the host's worker, if it `is_asleep`, wake on this thread's core. The kernel would pick the idle one of
+    /// the enclave thread that waits for an OCALL, which is the very thread that the worker is to poll for.
+    pub fn bring_host_worker(&self, is_asleep: impl FnOnce() -> bool) {
+        let Ok(mut worker) = self.host_worker.try_lock() else { return };
+        if let (Some((id, is_tied)), Ok(core)) = (worker.as_mut().filter(|_| is_asleep()), sched_getcpu()) {
+            *is_tied = true;
+            self.apply(self.reactor.get().copied(), *id, |allowed| only(core, allowed));
+        }
+    }
+
+    /// For a host worker that has woken, before it runs a handler.
+    pub fn free_host_worker(&self) {
+        if let Some((id, is_tied @ true)) = &mut *lock(&self.host_worker) {
+            *is_tied = false;
+            self.apply(self.reactor.get().copied(), *id, CpuSet::clone);
+        }
+    }
+
+    fn place(&self, thread: usize, choose: impl Fn(&CpuSet) -> CpuSet) {
+        let reference = if self.process == Pid::this() { self.reactor.get().copied() } else { Some(self.process) };
+        self.id_of(thread).inspect(|&id| self.apply(reference, id, choose));
+    }
+
+    /// A failure costs only speed.
+    fn apply(&self, reference: Option<Pid>, id: Pid, choose: impl Fn(&CpuSet) -> CpuSet) {
+        let mut applied = None;
         // The user may change the cores between the read and the write, which would then undo that.
-        while let Some(all) = next.filter(|_| next != applied) {
-            let mut others = all;
-            let _ = others.unset(core);
-            self.confine(thread, if others == CpuSet::new() { &all } else { &others });
-            (applied, next) = (next, allowed());
+        while let Some(allowed) = reference.and_then(|reference| sched_getaffinity(reference).ok()) {
+            if applied.as_ref() == Some(&allowed) {
+                return self.allowed.store(members(&allowed).count(), Relaxed);
+            }
+            _ = sched_setaffinity(id, &choose(applied.insert(allowed)));
         }
     }
 
     /// The cores that an explicit affinity gives thread `number` of either side.
-    fn explicit_cores(&self, number: usize) -> Option<CpuSet> {
-        self.affinity.of_thread(&self.cores, Some(number).filter(|&number| number < MAX_WORKERS)).map(set_of)
+    fn explicit_cores(&self, number: usize) -> Option<&[usize]> {
+        self.affinity.of_thread(&self.cores, Some(number).filter(|&number| number < MAX_WORKERS))
     }
 
     pub fn pin_enclave_threads(&self) {
-        for number in 0..MAX_WORKERS + MAX_THREADS {
-            self.explicit_cores(number).inspect(|cores| self.confine(number, cores));
+        for number in 0..FIRST_LOCAL_THREAD {
+            let pin = |cores| cores::confine(self.id_of(number)?, cores).ok();
+            self.explicit_cores(number).and_then(pin);
         }
     }
 
     /// For the host's own thread `number` to call.
     pub fn pin_host_thread(&self, number: usize) {
-        self.explicit_cores(number).inspect(|cores| _ = sched_setaffinity(THIS_THREAD, cores));
+        if number == 0 && self.affinity == Affinity::Floating {
+            *lock(&self.host_worker) = Some((nix::unistd::gettid(), false));
+        }
+        self.explicit_cores(number).inspect(|cores| _ = cores::confine(THIS_THREAD, cores));
     }
 
     pub fn pin_caller(&self) -> std::io::Result<()> {
         let cores = self.affinity.of_caller(&self.cores, self.pinned_callers.fetch_add(1, Relaxed));
-        Ok(cores.map_or(Ok(()), |cores| sched_setaffinity(THIS_THREAD, &set_of(cores)))?)
+        Ok(cores.map_or(Ok(()), |cores| cores::confine(THIS_THREAD, cores))?)
     }
 
-    /// A failure costs only speed. A jail wrote the thread's id, so that is checked to be one of its own.
-    fn confine(&self, thread: usize, cores: &CpuSet) {
+    /// A jail wrote the thread's id, so that is checked to be one of its own.
+    pub fn id_of(&self, thread: usize) -> Option<Pid> {
         let id = Pid::from_raw(self.channel.ecalls().thread(thread).id.load(Relaxed) as i32);
-        if id != THIS_THREAD && process::has_thread(self.process, id) {
-            let _ = sched_setaffinity(id, cores);
-        }
+        (id != THIS_THREAD && process::has_thread(self.process, id)).then_some(id)
     }
 }
 
-fn set_of(cores: &[usize]) -> CpuSet {
-    let mut set = CpuSet::new();
-    cores.iter().for_each(|&core| set.set(core).expect("the core came from a set"));
-    set
+fn only(core: usize, allowed: &CpuSet) -> CpuSet {
+    if allowed.is_set(core) == Ok(true) {
+        set_of([core])
+    } else {
+        *allowed
+    }
 }

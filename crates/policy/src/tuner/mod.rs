@@ -10,7 +10,7 @@ pub use reason::Reason;
 use crate::constants::*;
 
 /// One timed call. Times are in nanoseconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Sample {
     /// When the call began.
     pub start: u64,
@@ -24,6 +24,8 @@ pub struct Sample {
     pub serial: u64,
     /// The round trips that it needed.
     pub transitions: u32,
+    /// How many idle cores it may have had to wake.
+    pub cores_woken: u32,
     /// Whether a worker served it.
     pub switchless: bool,
     /// A message was longer than the window. A worker then also saves time by copying while its caller does.
@@ -37,8 +39,6 @@ pub struct Sample {
 pub struct Traits {
     /// The cost of an ordinary round trip.
     pub transition: u64,
-    /// The ordinary route wakes another thread.
-    pub hands_over: bool,
     /// The longest idle time between calls that a worker should poll through.
     pub longest_gap: u64,
     /// Samples time the handler alone, so only the rate shows what a route costs.
@@ -136,6 +136,12 @@ impl Tuner {
         self.switchless != (self.stage == Stage::Trial)
     }
 
+    /// Whether a task's thread can spare its core for a call. In a queue a call's time is mostly waiting, but the
+    /// time from one call to the next still bounds the method's.
+    pub fn is_short(&self) -> bool {
+        self.duration.min(1e9 / self.rate) <= TASK_POLLING as f64
+    }
+
     /// One call in so many should be sampled.
     pub fn period(&self) -> u8 {
         SAMPLE_SPACING.checked_div(self.latency as u64).unwrap_or(1).clamp(1, 255) as u8
@@ -185,10 +191,6 @@ impl Tuner {
         latencies.sort_unstable();
         let latency = latencies[latencies.len() / 2] as f64;
         let figures = Figures { latency, interval, gap: epoch.wall as f64 / epoch.all_calls as f64 - latency };
-        // The ordinary route is uneven, and one bad epoch should not cost it its place.
-        let last = self.figures[0].interval;
-        let is_blip = !self.switchless && self.stage == Stage::Settled && (last..BLIP * last).contains(&interval);
-        let figures = Figures { interval: if is_blip { (3.0 * last + interval) / 4.0 } else { interval }, ..figures };
         self.epoch = Epoch::default();
         (self.figures[usize::from(self.switchless)], self.rate) = (figures, 1e9 / interval / self.transitions);
         if adapts {
@@ -202,7 +204,8 @@ impl Tuner {
         self.latency = blend(self.latency, latency);
         self.transitions = blend(self.transitions, sample.transitions.into());
         let saved = self.transitions * traits.transition as f64;
-        let paid = if sample.switchless || traits.is_ocall { 0.0 } else { saved };
+        let waking = (u64::from(sample.cores_woken) * WAKING_A_CORE) as f64;
+        let paid = if sample.switchless || traits.is_ocall { 0.0 } else { saved + waking };
         self.duration = blend(self.duration, (latency - paid).max(latency / 16.0));
         self.efficiency = saved / self.duration.max(1.0);
     }
@@ -211,22 +214,26 @@ impl Tuner {
         let is_sparse = figures.gap > traits.longest_gap as f64;
         let better = self.switchless_is_better(traits);
         if self.stage == Stage::Trial {
-            let is_close = !self.switchless && figures.interval < CLOSE * self.figures[1].interval;
-            if better && is_close && figures.is_concurrent() && now < self.warm_at + SPREADING {
+            let may_still_win = !self.switchless && figures.interval < LOST * self.figures[1].interval;
+            if better && may_still_win && now < self.warm_at + SPREADING {
                 return;
             }
             let is_upset = better == self.switchless;
-            self.pause = if is_upset { FIRST_PAUSE } else { (self.pause * 4).clamp(FIRST_PAUSE, LONGEST_PAUSE) };
+            // A close trial costs little, and is easily overturned.
+            let [first, second] = self.figures.map(|figures| figures.interval);
+            let longest = (LONGEST_PAUSE as f64 * (first.max(second) / first.min(second) - 1.0)) as u64;
+            let longest = longest.clamp(16 * FIRST_PAUSE, LONGEST_PAUSE);
+            self.pause = if is_upset { FIRST_PAUSE } else { (self.pause * 4).clamp(FIRST_PAUSE, longest) };
             (self.stage, self.reason, self.last_trial) = (Stage::Settled, Reason::Measured, now);
             self.tried_at = self.figures[usize::from(better)].interval;
             return self.take(better, now);
         }
         // With callers queueing for a worker, latency is mostly waiting; the interval still bounds the method's time.
-        let dearest = if traits.hands_over { traits.transition.max(COLD_HAND_OFF) } else { traits.transition };
-        let efficiency = dearest as f64 / figures.interval.min(self.duration / self.transitions);
+        let efficiency = traits.transition as f64 / figures.interval.min(self.duration / self.transitions);
         let has_changed = figures.interval.max(self.tried_at) > SIGNIFICANT * figures.interval.min(self.tried_at);
-        // No ordinary call can be this fast, so there is nothing to try.
-        let is_quick = self.switchless && !traits.is_ocall && figures.latency < traits.transition as f64 / 4.0;
+        // Ordinary calls cannot follow each other this closely, so there is nothing to try.
+        let is_quick =
+            self.switchless && !traits.is_ocall && figures.latency + figures.gap < traits.transition as f64 / 4.0;
         self.grace = if is_quick { GRACE } else { self.grace.saturating_sub(1) };
         let rested = now.saturating_sub(self.last_trial);
         if is_sparse && !self.switchless {
@@ -249,15 +256,14 @@ impl Tuner {
         }
     }
 
-    /// Callers that are held back by their calls want throughput. Others want latency, if they keep a worker busy.
+    /// Throughput decides. Where that is the same, as when calls come at their own rate, latency does.
     fn switchless_is_better(&self, traits: Traits) -> bool {
         let [ordinary, switchless] = self.figures;
-        if traits.is_ocall || ordinary.latency > ordinary.interval / 2.0 {
-            return switchless.interval * MARGIN < ordinary.interval;
-        }
-        switchless.latency * MARGIN < ordinary.latency
-            && switchless.interval < CLOSE * ordinary.interval
-            && switchless.gap <= traits.longest_gap as f64
+        let is_as_fast = switchless.interval < MARGIN * ordinary.interval && !traits.is_ocall;
+        switchless.interval * MARGIN < ordinary.interval
+            || (is_as_fast
+                && switchless.latency * SIGNIFICANT < ordinary.latency
+                && switchless.gap <= traits.longest_gap as f64)
     }
 
     fn take(&mut self, switchless: bool, now: u64) {

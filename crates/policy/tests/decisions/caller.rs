@@ -3,7 +3,7 @@
 use enclave_calls_policy::constants::MICRO;
 use enclave_calls_policy::{Reason, Sample, Traits, Tuner};
 
-const JAIL: Traits = Traits { transition: 10 * MICRO, hands_over: true, longest_gap: 50 * MICRO, is_ocall: false };
+const JAIL: Traits = Traits { transition: 10 * MICRO, longest_gap: 50 * MICRO, is_ocall: false };
 
 /// One caller, on a clock of its own.
 pub struct Caller {
@@ -42,6 +42,7 @@ impl Caller {
                 all_calls,
                 serial: 0,
                 transitions: 1,
+                cores_woken: 0,
                 switchless,
                 streamed: self.streams,
                 was_routed: true,

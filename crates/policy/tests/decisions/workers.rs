@@ -1,7 +1,7 @@
 //! When workers wake, and which callers take turns.
 
-use enclave_calls_policy::constants::{MICRO, MILLI};
-use enclave_calls_policy::workers::{after_miss, another_fits, default_count, host_worker_fits, Pace};
+use enclave_calls_policy::constants::{LONGEST_WAIT, MICRO, MILLI};
+use enclave_calls_policy::workers::{after_miss, another_fits, default_count, turn_length, Pace};
 use enclave_calls_policy::Sample;
 
 /// Which of these calls, each so long after the last, wakes a worker first.
@@ -18,19 +18,7 @@ fn first_to_wake(gaps: &[u64]) -> Option<usize> {
 fn after(pace: Pace, samples: usize, gap: u64) -> Pace {
     (0..samples).fold(pace, |pace, _| {
         let end = pace.last_end + pace.in_fallbacks + 100 * (100 + gap);
-        let (calls, all_calls, serial, transitions) = (100, 100, 0, 1);
-        let (switchless, streamed, was_routed) = (true, false, true);
-        pace.after(&Sample {
-            start: end - 100,
-            end,
-            calls,
-            all_calls,
-            serial,
-            transitions,
-            switchless,
-            streamed,
-            was_routed,
-        })
+        pace.after(&Sample { start: end - 100, end, calls: 100, ..Sample::default() })
     })
 }
 
@@ -44,7 +32,6 @@ fn only_several_dense_calls_in_a_row_wake_a_worker() {
 fn workers_leave_a_core_for_each_caller() {
     assert_eq!([1, 2, 8, 128].map(default_count), [1, 1, 4, 8]);
     assert_eq!([(0, 2), (1, 2), (1, 4)].map(|(awake, cores)| another_fits(awake, cores)), [true, false, true]);
-    assert_eq!([(0, 2), (1, 2), (1, 3)].map(|(awake, cores)| host_worker_fits(awake, cores)), [true, false, true]);
 }
 
 #[test]
@@ -61,4 +48,13 @@ fn time_in_fall_backs_is_not_time_between_calls() {
         after(pace, 1, 50)
     };
     assert!((0..20).fold(Pace::NEW, falling_back).is_back_to_back());
+}
+
+#[test]
+fn a_whole_line_of_callers_has_its_turns_within_the_longest_wait() {
+    const { assert!(LONGEST_WAIT < 5 * MILLI) };
+    for (waiting, turns) in [(1, 1), (3, 1), (63, 1), (10_000, 1), (500, 8)] {
+        assert!(turn_length(waiting, turns) * waiting.div_ceil(turns) as u64 <= LONGEST_WAIT);
+    }
+    assert_eq!(turn_length(1, 1), MILLI);
 }

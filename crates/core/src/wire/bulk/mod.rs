@@ -90,10 +90,30 @@ impl<T> Plain<T> {
         let mut values = self.check(bytes).and_then(|()| with_capacity::<T>(count))?;
         // SAFETY: the vector has room for `count` values, and the bytes make so many valid ones.
         unsafe {
-            values.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), count * size_of::<T>());
+            copy(&bytes[..count * size_of::<T>()], values.as_mut_ptr().cast());
             values.set_len(count);
         }
         Ok(values)
+    }
+}
+
+/// The `memcpy` of Intel's SDK can move single bytes when its two addresses are not aligned alike, as is usual here.
+///
+/// # Safety
+/// `target` is private memory with room for the bytes, and does not overlap them.
+#[inline]
+pub unsafe fn copy(bytes: &[u8], target: *mut u8) {
+    // SAFETY: the caller vouches for the target, and the instruction moves exactly these bytes there.
+    unsafe {
+        #[cfg(not(any(feature = "std", miri)))]
+        if bytes.len() >= 64 {
+            return core::arch::asm!(
+                "rep movsb",
+                inout("rsi") bytes.as_ptr() => _, inout("rdi") target => _, inout("rcx") bytes.len() => _,
+                options(nostack, preserves_flags),
+            );
+        }
+        target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
     }
 }
 

@@ -41,12 +41,12 @@ impl Arguments {
     }
 
     pub fn to_strings(&self) -> Vec<OsString> {
-        let ThreadCounts { threads, workers, workers_are_explicit, stack_size } = self.counts;
+        let ThreadCounts { threads, workers, workers_are_explicit, local, stack_size } = self.counts;
         let (content, paths) = match &self.jail {
             Jail::Native(ConstructorOffset(offsets)) => (*offsets, vec![]),
             Jail::Sgx(Image { path, mode }) => ([usize::from(*mode == Sgx::Hardware), 0], vec![path, &self.sdk]),
         };
-        let counts = [threads.unwrap_or(0), workers, workers_are_explicit.into(), stack_size];
+        let counts = [threads.unwrap_or(0), workers, workers_are_explicit.into(), local, stack_size];
         let settings = [self.memory_limit, self.debuggable.into(), self.is_strict.into()];
         let numbers = [&counts[..], &settings, &[self.parent.as_raw() as usize, self.output as usize], &content];
         let numbers = numbers.concat().into_iter().map(|number| number.to_string().into());
@@ -56,7 +56,13 @@ impl Arguments {
     pub fn parse(mut strings: impl Iterator<Item = OsString>) -> Option<Self> {
         let mut number = || strings.next()?.to_str()?.parse::<usize>().ok();
         let (threads, workers) = (Some(number()?).filter(|&count| count != 0), number()?);
-        let counts = ThreadCounts { threads, workers, workers_are_explicit: number()? == 1, stack_size: number()? };
+        let counts = ThreadCounts {
+            threads,
+            workers,
+            workers_are_explicit: number()? == 1,
+            local: number()?,
+            stack_size: number()?,
+        };
         let (memory_limit, debuggable, is_strict) = (number()?, number()? == 1, number()? == 1);
         let (parent, output, content) = (Pid::from_raw(number()? as i32), number()? as u64, [number()?, number()?]);
         let mode = if content[0] == 1 { Sgx::Hardware } else { Sgx::Simulation };

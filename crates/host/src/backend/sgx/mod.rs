@@ -76,6 +76,10 @@ impl Driver for Attached {
         "sgx"
     }
 
+    fn can_spawn(&self) -> bool {
+        true
+    }
+
     fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
         launch.settings.refuse_transition_cost()?;
         let (mapping, threads) = (launch.channel.mapping.clone(), launch.counts.threads.unwrap_or(1));

@@ -33,7 +33,7 @@ use super::{executable, limits};
 use crate::backend::container::{Container, Transition};
 use crate::backend::in_process::Native;
 use crate::os::memory::Mapping;
-use crate::os::{futex, process};
+use crate::os::{futex, heap, process};
 
 /// Runs before `main` in every program that links this crate, which is why a jail needs no line in `main` and
 /// works under a test harness.
@@ -77,7 +77,9 @@ fn serve(given: &Arguments, mapping: &Arc<Mapping>, main_arguments: MainArgument
     let region = || mapping.region().map_err(failed("map its shared memory"));
     let install = |stage| filter::install(stage).map_err(failed("be confined by seccomp"));
     follow_parent(given.parent).map_err(failed("tie its life to the host's"))?;
-    process::tame_allocator();
+    // An image has its own heap.
+    let running_at_once = given.counts.workers + given.counts.local;
+    heap::configure(if matches!(given.jail, Jail::Native(_)) { running_at_once } else { 0 }, given.memory_limit);
     exit::buffer_lines();
     init_array::run_those_after(&BEFORE_MAIN, main_arguments);
     close_descriptors(given.output).map_err(failed("close its descriptors"))?;
@@ -112,7 +114,10 @@ fn serve(given: &Arguments, mapping: &Arc<Mapping>, main_arguments: MainArgument
     let region = region()?;
     let pool = container.start_threads(Some(&|| {
         match given.jail {
-            Jail::Native(_) => cap_memory(given.memory_limit)?,
+            Jail::Native(_) => {
+                heap::trim();
+                cap_memory(given.memory_limit)?;
+            }
             Jail::Sgx(_) => loading::close_files(),
         }
         install(Stage::Serving)
@@ -135,7 +140,7 @@ fn wait_until_closing(region: &Region, host: Pid) {
         }
         let count = pauses.get();
         if std::mem::replace(&mut seen, count) != count {
-            process::trim_heap();
+            heap::trim();
         }
     }
 }
