@@ -10,7 +10,9 @@ use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, LARGE_INBOX};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::graph;
-use enclave_calls_core::protocol::{Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing};
+use enclave_calls_core::protocol::{
+    serving, Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing,
+};
 use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 use enclave_calls_policy::constants::REPLY_POLLING;
@@ -198,8 +200,15 @@ impl<'a> PendingCall<'a> {
     }
 
     pub fn stop_deferring(&mut self) {
-        self.is_deferred().then(|| self.hand_over());
-        self.route.hand_over = HandOver::AtOnce;
+        if std::mem::replace(&mut self.route.hand_over, HandOver::AtOnce) != HandOver::Deferred {
+            return;
+        }
+        if !self.has_thread() {
+            self.hand_over();
+        } else if serving::has_unclaimed(self.connection.channel.ecalls()) {
+            // It has a thread that was woken for another call, and may keep that for long.
+            self.outgoing.fall_back(self.connection);
+        }
     }
 
     pub fn method(&self) -> u16 {
