@@ -1,7 +1,7 @@
 //! Futures on an enclave with one slot, so that a call which is never driven to its end holds up the next for good.
 
 use enclave_calls_core::error::{Ending, Failure};
-use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::interface::reserved;
 
 use super::checker::{check, spawn, Outcomes};
 use super::enclave::GRAPH_NAME;

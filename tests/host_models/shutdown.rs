@@ -1,7 +1,7 @@
 //! A shutdown against calls. The enclave asserts that no call runs once it has been told to drop its state, and one
 //! that is posted later would never be answered.
 
-use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::interface::reserved;
 
 use super::checker::{check, spawn, Outcomes};
 use super::enclave::GRAPH_NAME;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
-use enclave_calls_core::boundary::layout::MAX_WORKERS;
+use enclave_calls_core::boundary::layout::{Direction, MAX_WORKERS};
 use enclave_calls_core::boundary::{Geometry, Inbox, PooledBuffer, SmallInbox};
+use enclave_calls_core::composition::{Handles, Method, Table, Trait};
 use enclave_calls_core::error::{Ending, Fallible};
-use enclave_calls_core::interface::{Method, Route};
+use enclave_calls_core::interface::Route;
 use enclave_calls_core::wire::Message;
-use enclave_calls_policy::methods::Trait;
 use enclave_calls_policy::settings::Settings;
 use loom::sync::{Condvar, Mutex};
 use nix::unistd::Pid;
@@ -44,9 +44,12 @@ pub struct World {
 impl World {
     /// Runs `body` beside the enclave's thread and, if `has_reactor` is set, the reactor's. Then it ends them.
     pub fn run(has_reactor: bool, body: impl FnOnce(&Arc<Self>)) {
-        const METHODS: &[Method] = &[Method { name: "reverse", route: Some(Route::Ordinary) }];
+        static METHODS: [Method; 1] = [Method { name: "reverse", route: None, values: &[], handles: Handles::new() }];
+        static MODEL: Trait = Trait { name: "Model", direction: Direction::Ecall, methods: &METHODS, serve: None };
+        let mut table = Table::default();
+        table.add(&MODEL);
         let (channel, settings) = (channel(1), Settings { route: Route::Ordinary, ..Settings::new() });
-        let router = Router::new(&channel, [Trait("Model", METHODS), Trait("None", &[])], &settings).unwrap();
+        let router = Router::new(&channel, &table, &settings).unwrap();
         let workers = Workers::new(&channel, &settings, Pid::this(), 1, [0; 2], 0);
         let reactor = Reactor::new(Connection::new(channel.clone(), router, workers, None));
         let enclave = Enclave { channel: channel.clone(), ran: Default::default(), gate: Mutex::new(()) };

@@ -104,3 +104,108 @@ fn names_in_a_trait_and_around_it_never_collide_with_generated_code() {
     assert_eq!([inner.stats(), inner.clone(), inner.shutdown(), inner.with_default()], [1, 2, 3, 9].map(Ok));
     assert!((*inner).stats().method("match").is_some());
 }
+
+/// The attributes, the trait and its methods each come from another macro's scope.
+macro_rules! declare {
+    ($(#[$attribute:meta])* trait $name:ident { $($methods:tt)* }) => {
+        $(#[$attribute])*
+        pub trait $name { $($methods)* }
+    };
+    ($name:ident: $($method:ident($argument:ident: $kind:ty)),*) => {
+        #[enclave_calls::ecalls(ocalls = Echo)]
+        pub trait $name: Plain + core::fmt::Debug {
+            $(fn $method(&self, $argument: $kind) -> $kind { $argument })*
+        }
+    };
+}
+
+#[forbid(unused_must_use, unused_imports, unused_variables, unused_mut, deprecated)]
+mod awkward {
+    use std::rc::Rc;
+
+    use Word::*;
+
+    #[allow(non_camel_case_types, dead_code)]
+    enum Word {
+        method(u8),
+        arguments(u8),
+        request(u8),
+        target(u8),
+        limit(u8),
+        reply(u8),
+        result(u8),
+        inbox(u8),
+        values(u8),
+        buffers(u8),
+        handler(u8),
+        backend(u8),
+        enclave(u8),
+        call(u8),
+    }
+
+    /// Not an interface, so it stays inside.
+    pub trait Plain {}
+
+    declare!(
+        #[enclave_calls::ocalls]
+        trait Echo {
+            /// With `tokio` on, this is still a type that blocking code may use.
+            fn echo(&self, text: Rc<str>) -> Rc<str> {
+                text
+            }
+            #[cfg(any())]
+            fn gone(&self, value: NoSuchType);
+        }
+    );
+    declare!(Runner: run(count: u8), keep(text: Rc<str>), shutdown(flag: bool));
+
+    #[enclave_calls::ecalls]
+    pub trait Starter {
+        #[cfg(not(test))]
+        fn gone(&self) -> NoSuchType;
+        #[cfg(test)]
+        fn run(&self) -> u8 {
+            7
+        }
+    }
+
+    impl Plain for () {}
+    impl Echo for () {}
+    impl Runner for () {}
+    impl Starter for () {}
+
+    pub fn uses_a_variant() -> bool {
+        matches!(call(0), call(_))
+    }
+}
+
+#[test]
+fn the_attributes_work_in_macros_under_forbid_beside_variants_and_with_cfg() {
+    use enclave_calls::{Enclave, Graph};
+    assert!(awkward::uses_a_variant());
+    let runner = awkward::RunnerProxy::launch(Backend::in_process(|_| ()), ()).unwrap();
+    assert_eq!((runner.run(1), runner.keep("a".into()), runner.shutdown(true)), (Ok(1), Ok("a".into()), Ok(true)));
+    let mut graph = runner.graph();
+    let (first, kept) = (graph.run(2), graph.call_keep(std::rc::Rc::from("b")));
+    graph.call_run(first);
+    graph.keep(first);
+    let results = Graph::run(&mut graph).unwrap();
+    assert_eq!((results.get(first), results.get(kept)), (Ok(2), Ok("b".into())));
+    assert!(Enclave::shutdown(&runner, crate::rig::PATIENCE));
+
+    let mut graph = awkward::StarterProxy::fake(()).graph();
+    let seven = graph.call_run();
+    assert_eq!(graph.run().unwrap().get(seven), Ok(7));
+}
+
+#[test]
+fn public_types_have_debug() {
+    use enclave_calls::*;
+    fn has_debug<T: std::fmt::Debug>() {}
+    type Starter = awkward::StarterProxy;
+    has_debug::<(Backend<Starter>, Graph<Starter>, awkward::StarterGraph, awkward::EchoProxy, Supervised<()>)>();
+    has_debug::<(Host, Tasks, Task<Opaque>, Supplier<Opaque>, Stock<u8>, Node<Opaque>, OkOf<Opaque>, Results)>();
+    has_debug::<(sync::Mutex<u8>, sync::RwLock<u8>, sync::Condvar, AsyncEnclave<Starter>, Backoff, Sgx, Stats)>();
+    struct Opaque;
+    assert_eq!(format!("{:?}", Backend::<Starter>::in_process(|_| ())), "Backend { .. }");
+}

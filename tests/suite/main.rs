@@ -8,6 +8,7 @@ mod awaiting;
 mod blocking_in_tasks;
 mod builder;
 mod call_backs;
+mod composed;
 mod data;
 mod existing_app;
 mod graph_turns;

@@ -1,6 +1,7 @@
-//! Halves that were built from different interfaces do not launch.
+//! Halves whose methods or types differ do not launch.
 
 use enclave_calls::{Backend, LaunchError};
+use enclave_calls_host::behind;
 
 use crate::rig::{assert_mentions, Place};
 
@@ -58,7 +59,7 @@ macro_rules! launch_behind {
                 0
             }
         }
-        $version::LedgerProxy::launch($backend.behind(), Stopped)
+        $version::LedgerProxy::launch(behind($backend), Stopped)
     }};
     (@time changed_ocall) => {
         i64
@@ -72,18 +73,18 @@ on! { native_backends:
     fn any_change_to_a_trait_or_to_a_type_that_it_carries_is_refused(place: &Place) {
         let backend = || -> Backend<original::LedgerProxy> { place.kind.of("", |_| ()).unwrap() };
         let refusals = [
-            launch_behind!(backend(), swapped_fields).err(),
-            launch_behind!(backend(), signed_field).err(),
-            launch_behind!(backend(), renamed_variant).err(),
-            launch_behind!(backend(), changed_variant).err(),
-            launch_behind!(backend(), swapped_arguments).err(),
-            launch_behind!(backend(), changed_result).err(),
-            launch_behind!(backend(), changed_ocall).err(),
+            (launch_behind!(backend(), swapped_fields).err(), "has `accounts[]?.age: u32` before `accounts[]?.id: u32`"),
+            (launch_behind!(backend(), signed_field).err(), "`accounts[]?.id: i32` and the enclave has `accounts[]?.id: u32`"),
+            (launch_behind!(backend(), renamed_variant).err(), "the host has `accounts[]?.kind::C"),
+            (launch_behind!(backend(), changed_variant).err(), "the host has `accounts[]?.kind::B.0: i8`"),
+            (launch_behind!(backend(), swapped_arguments).err(), "has `to: u8` before `from: u8`"),
+            (launch_behind!(backend(), changed_result).err(), "in `Ledger::open`, the host has `(result): f64`"),
+            (launch_behind!(backend(), changed_ocall).err(), "in `Clock::now`, the host has `(result): i64`"),
         ];
-        assert_eq!(
-            refusals.to_vec(),
-            vec![Some(LaunchError::Mismatch { host: "Ledger", enclave: "Ledger".into() }); 7]
-        );
+        for (refusal, difference) in refusals {
+            assert!(matches!(refusal, Some(LaunchError::Mismatch { host: "Ledger", .. })), "{refusal:?}");
+            assert_mentions(refusal.unwrap(), &[difference]);
+        }
         assert_eq!(launch_behind!(backend(), rebuilt).unwrap().open(vec![None], 2, 5), Ok(4));
     }
 }
@@ -126,9 +127,9 @@ fn a_change_behind_a_value_that_rejects_samples_fails_the_launch_or_the_call() {
     let backend = || Backend::<unsigned::BehindProxy>::in_process(|_| ());
     let picky = values_enclave::disagreeing::Picky(77);
     assert_eq!(unsigned::BehindProxy::launch(backend()).unwrap().picky((picky, 5)), Ok(()));
-    assert!(matches!(float_after_url::BehindProxy::launch(backend().behind()), Err(LaunchError::Mismatch { .. })));
-    let float = float_after_picky::BehindProxy::launch(backend().behind()).unwrap().picky((picky, 5.0));
+    assert!(matches!(float_after_url::BehindProxy::launch(behind(backend())), Err(LaunchError::Mismatch { .. })));
+    let float = float_after_picky::BehindProxy::launch(behind(backend())).unwrap().picky((picky, 5.0));
     assert_mentions(float.unwrap_err(), &["Picky", "did not run"]);
-    let signed = signed_after_picky::BehindProxy::launch(backend().behind()).unwrap().picky((picky, 5));
+    let signed = signed_after_picky::BehindProxy::launch(behind(backend())).unwrap().picky((picky, 5));
     assert_mentions(signed.unwrap_err(), &["Picky", "did not run"]);
 }

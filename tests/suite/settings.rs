@@ -198,3 +198,11 @@ on! { native_backends:
         assert_eq!(EmptyProxy::launch(backend.launch_timeout(timeout)).unwrap_err(), LaunchError::TimedOut(timeout));
     }
 }
+
+on! { every_backend:
+    fn an_image_lets_no_log_record_out_unless_it_asks_to(place: &Place) {
+        crate::rig::logger::collect(log::LevelFilter::Trace);
+        place.launch(|backend| backend).log_an_error().unwrap();
+        assert_eq!(crate::rig::logger::take().len(), usize::from(place.kind.sgx().is_none()));
+    }
+}

@@ -20,8 +20,19 @@ pub fn test() -> Result<()> {
         tests.args(["--exclude", "libraries"]);
     }
     run(&mut tests)?;
+    run_examples()?;
     MODELS.into_iter().try_for_each(|models| run(&mut under_loom("test", models)))?;
     test_under_miri()
+}
+
+/// `cargo test` has built them.
+fn run_examples() -> Result<()> {
+    let target = std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from);
+    for example in fs::read_dir(root().join("crates/enclave-calls/examples"))? {
+        let name = PathBuf::from(example?.file_name()).with_extension("");
+        run(&mut Command::new(target.join("debug/examples").join(name)))?;
+    }
+    Ok(())
 }
 
 fn test_under_miri() -> Result<()> {
@@ -93,9 +104,12 @@ fn check_on_rust_1_75() -> Result<()> {
     let manifest = r#"
         workspace = {}
         package = { name = "old-enclave", version = "0.0.0", edition = "2021", rust-version = "1.75" }
-        lib = { path = "../../enclave/workloads/src/lib.rs" }
+        lib = { path = "../../tests/composed/src/lib.rs" }
         [dependencies]
-        enclave-calls = { path = "../../crates/enclave-calls", default-features = false, features = ["sgx-image"] }
+        composed-library = { path = "../../tests/composed/library" }
+        log = "0.4"
+        serde = { version = "1", default-features = false, features = ["alloc", "derive"] }
+        enclave-calls = { path = "../../crates/enclave-calls", default-features = false, features = ["log", "sgx-image"] }
     "#;
     fs::create_dir_all(&folder)?;
     fs::write(folder.join("Cargo.toml"), manifest)?;

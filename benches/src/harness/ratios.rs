@@ -10,6 +10,7 @@ pub fn in_words(id: &str) -> &str {
         "bytes_100k_vs_copy_floor" => "An ECALL with 100 KB, over a bare copy",
         "unaligned_vs_aligned" => "100 KB at an odd address, over aligned",
         "fileread_vs_limit" => "fileread, over native plus a bare copy",
+        "handle_vs_plain" => "A call on a handle, over a plain one",
         "ordinary_vs_futex" => "An ordinary call, over a futex round trip on one core",
         "sgx_ecall_speedup" => "Intel's switchless ECALL, over ours",
         "sgx_ocall_speedup" => "Intel's switchless OCALL, over ours",

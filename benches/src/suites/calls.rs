@@ -32,6 +32,24 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.ratio("small_ocall_vs_floor", rounds.over_floor(1).max(rounds.over_floor(3)));
     }
 
+    // An enclave fits its polling to the calls that it gets, so each contender has its own.
+    let on_handles = |name, count: usize| {
+        let enclave = launch(bench.backend, Route::Auto)?;
+        let mut handles = (0..count).map(|_| enclave.adder()).collect::<Result<Vec<_>, _>>()?;
+        let call = move |number| assert_eq!(handles[number as usize % count].add(number, 7), Ok(number + 7));
+        anyhow::Ok(Contender::each(name, call))
+    };
+    let making = launch(bench.backend, Route::Auto)?;
+    let contenders = vec![
+        host::add("plain", default),
+        on_handles("on a handle", 1)?,
+        on_handles("on each of 1,000 handles in turn", 1000)?,
+        Contender::each("making and dropping a handle", |_| assert!(making.adder().is_ok())),
+    ];
+    if let Some(rounds) = bench.compare("add(u64, u64) on an object", Pace::BRISK, contenders) {
+        bench.ratio("handle_vs_plain", rounds.ratio(1, 0));
+    }
+
     let core = OneCore::this();
     let futex = core.run(floors::futex_round_trip).around(move |on| core.pin(on));
     let contenders = vec![host::add("ECALL, ordinary", ordinary), futex];

@@ -1,4 +1,4 @@
-//! What the macros implement for a trait, and the functions that their code calls.
+//! A call as generated code sees it: its route, its arguments and its reply.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::boundary::PooledBuffer;
 use crate::error::{CallError, Failure, Fallible};
-use crate::wire::{Budget, Fingerprint, Message, Reader, WireError};
+use crate::wire::{Budget, Message, Reader, WireError};
 
 /// Which thread runs a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,29 +25,20 @@ pub enum Route {
     CallerThread,
 }
 
-/// One method of a trait.
-pub struct Method {
-    /// Its name.
-    pub name: &'static str,
-    /// The route in its attribute, if any.
-    pub route: Option<Route>,
-}
-
-/// A trait, named by its proxy.
-pub trait Interface: 'static {
-    /// The trait's name.
-    const NAME: &'static str;
-    /// Its methods, in order.
-    const METHODS: &'static [Method];
-
-    /// Adds its signatures to `print`.
-    fn describe(print: &mut Fingerprint);
-}
-
-/// Holds for a proxy when `T` implements its trait.
-pub trait Serves<T>: Interface {
-    #[doc(hidden)]
-    fn dispatch(target: &T, call: Call<'_>) -> Fallible;
+/// The library's own methods, numbered above any trait's.
+pub mod reserved {
+    /// Compares the two halves' methods, and numbers them.
+    pub const HELLO: u16 = 0xfff;
+    /// Does nothing, to time a transition.
+    pub const PING: u16 = 0xffe;
+    /// Runs a graph of calls.
+    pub const GRAPH: u16 = 0xffd;
+    /// Goes on with a graph that has paused.
+    pub const CONTINUE: u16 = 0xffc;
+    /// Makes the enclave's state.
+    pub const CONSTRUCT: u16 = 0xffb;
+    /// What a message of [`HELLO`] may have, however low the message limit is.
+    pub const HELLO_LIMIT: usize = 1 << 20;
 }
 
 /// A call as its callee sees it.
@@ -60,14 +51,6 @@ pub struct Call<'a> {
     pub limit: usize,
     /// Checks and sends the result.
     pub reply: &'a mut dyn FnMut(&Message<'_>) -> Fallible,
-}
-
-impl Call<'_> {
-    /// Keeps speculation within the jump table of `I`'s dispatcher. The number after the last is no method's.
-    #[inline]
-    pub fn masked<I: Interface>(self) -> Self {
-        Self { method: crate::boundary::clamp(self.method.into(), I::METHODS.len()) as u16, ..self }
-    }
 }
 
 /// The front of a request, where its `&mut [u8]` buffers are.
@@ -115,6 +98,14 @@ impl<'a> Buffers<'a> {
     pub fn values(self) -> Reader<'a> {
         Reader::new(self.rest, Budget::new(self.limit, self.len + self.blank))
     }
+}
+
+/// Takes the number of an object or of a call off the front of a request.
+#[inline(always)]
+pub fn split_number(arguments: &mut [u8]) -> Fallible<(u64, &mut [u8])> {
+    let mut reader = Reader::of(arguments, 0);
+    let number = reader.scalar().expect("a number is a scalar").map_err(undecoded)?;
+    Ok((number, &mut arguments[8..]))
 }
 
 /// The error for arguments that could not be read.

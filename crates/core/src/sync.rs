@@ -17,6 +17,19 @@ pub use sleeping::MutexGuard;
 #[cfg(not(any(feature = "std", loom)))]
 pub use spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as MutexGuard};
 
+/// A `const fn`, except under loom, whose atomics and locks cannot be made in one.
+macro_rules! constructor {
+    ($(#[$doc:meta])* pub fn $($rest:tt)*) => {
+        $(#[$doc])*
+        #[cfg(not(loom))]
+        pub const fn $($rest)*
+        $(#[$doc])*
+        #[cfg(loom)]
+        pub fn $($rest)*
+    };
+}
+pub(crate) use constructor;
+
 /// loom's atomic, whose stores are swaps. loom leaves a plain store unordered with another thread's earlier swap,
 /// even one that read an older value, and so finds lost wake-ups that the memory model rules out.
 #[cfg(loom)]
@@ -65,9 +78,11 @@ pub struct Mutex<T>(sleeping::Mutex<T>);
 
 #[cfg(any(feature = "std", loom))]
 impl<T> Mutex<T> {
-    /// Wraps `value`.
-    pub fn new(value: T) -> Self {
-        Self(sleeping::Mutex::new(value))
+    constructor! {
+        /// Wraps `value`.
+        pub fn new(value: T) -> Self {
+            Self(sleeping::Mutex::new(value))
+        }
     }
 
     /// Waits for the lock. After a panic the enclave has ended, and its state only has to be dropped.

@@ -28,7 +28,7 @@
 //!
 //! - A call runs at most once. A [`CallError`] says whether it may have run; the library never repeats one.
 //! - Each side copies what the other wrote before it checks or uses it.
-//! - Halves that were built from different interfaces do not launch.
+//! - Halves whose methods or types differ do not launch. One of them may have gained methods.
 //!
 //! Only SGX hardware keeps a secret from the host, and only a jail protects the host from the enclave's code.
 //!
@@ -38,6 +38,7 @@
 //! |---|---|
 //! | `host` (default) | Launching and calling. Without it the crate is `no_std`, and builds on Rust 1.75. |
 //! | `tokio` | Awaited calls, `async` OCALL handlers and a supervised handle |
+//! | `log` | The enclave's `log` records reach the host's logger |
 //! | `tracing` | A span for each ECALL, and events. They hold no argument and no result. |
 //! | `sgx`, `sgx-runtime` | The entry point for an existing enclave that has its own EDL |
 
@@ -45,12 +46,13 @@
 
 extern crate alloc;
 
-#[cfg(feature = "host")]
-pub use enclave_calls_core::error::LaunchError;
+pub use enclave_calls_core::composition::Serves;
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
 #[cfg(feature = "host")]
+pub use enclave_calls_core::error::{LaunchError, TryLaunchError};
+#[cfg(feature = "host")]
 pub use enclave_calls_core::graph::{Input, InputRef, Node, OkOf, Results};
-pub use enclave_calls_core::interface::{Route, Serves};
+pub use enclave_calls_core::interface::Route;
 /// ```
 /// # use enclave_calls::{TaskError, Tasks};
 /// fn sum_ahead_of_time(tasks: &Tasks) -> Result<u64, TaskError> {
@@ -117,14 +119,23 @@ pub use enclave_calls_host::Graph;
 #[cfg(feature = "tokio")]
 pub use enclave_calls_host::Supervised;
 #[cfg(feature = "host")]
-pub use enclave_calls_host::{sgx::Sgx, Affinity, Handler, MethodStats, PoolStats, Proxy, Reason, Stats};
+pub use enclave_calls_host::{
+    check_compatible, sgx::Sgx, Affinity, Handler, MethodStats, PoolStats, Proxy, Reason, Stats,
+};
 /// For a trait `Vault`, it generates:
 ///
 /// - `VaultProxy`, with `launch` and a method for each of the trait's, which returns `Result<_, CallError>`;
 /// - `VaultGraph`, which collects calls to submit in one go;
 /// - `VaultAsyncProxy`, with the `tokio` feature.
 ///
-/// `#[ecalls(ocalls = Files)]` names the trait that the enclave calls the host through. Its `FilesProxy` has to
+/// | Argument | Meaning |
+/// |---|---|
+/// | `ocalls = Files`, or `= (Files, Clock)` | The traits that the enclave calls the host through |
+/// | `includes = Health`, or a tuple | Traits that it serves besides, each with a state of its own |
+/// | `arguments = Config`, `error = OpenError` | What the constructor takes from the host, and how it can fail |
+/// | `object` | The trait is that of objects, whose methods may take `&mut self`. It gets a `VaultHandle` instead. |
+///
+/// The proxy also has the methods of supertraits that have this attribute. The proxy of each trait that is named has to
 /// be in scope under the same path.
 ///
 /// Methods take `&self`. Arguments are serde types, arrays of any length, `io::Result`, references to those, `&str`,
@@ -136,25 +147,50 @@ pub use enclave_calls_macros::ecalls;
 /// For a trait `Files`, it generates `FilesProxy`, which the enclave's constructor is given, and with the `tokio`
 /// feature the trait `AsyncFiles`, which a handler can implement instead of `Files`.
 ///
-/// Methods are as for [`macro@ecalls`], except that the handler of a `&mut [u8]` starts with zeros: what an
+/// `#[ocalls(object)]` marks the trait of objects that the host lends, which gets a `FilesHandle` instead.
+///
+/// Methods and supertraits are as for [`macro@ecalls`], except that the handler of a `&mut [u8]` starts with zeros: what an
 /// enclave's buffer last held may be a secret. Mark it `#[in_out]` to show the host its content.
 pub use enclave_calls_macros::ocalls;
 
+/// Locks whose waiters sleep, and are released when the enclave ends. They work the same on every backend, and outside
+/// any enclave. None is poisoned by a panic, which ends the enclave unless it is caught.
+///
+/// ```
+/// use enclave_calls::sync::{Condvar, Mutex};
+///
+/// static JOBS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+/// static ADDED: Condvar = Condvar::new();
+///
+/// JOBS.lock().push(7);
+/// ADDED.notify_one();
+/// let mut jobs = JOBS.lock();
+/// ADDED.wait_while(&mut jobs, |jobs| jobs.is_empty());
+/// assert_eq!(jobs.pop(), Some(7));
+/// ```
+pub mod sync {
+    #[cfg(not(loom))]
+    pub use enclave_calls_core::locks::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+}
+
 /// Names the proxy and the constructor that an SGX image serves: `export!(VaultProxy, Keys::new);`
+///
+/// An image lets no `log` record out, unless this ends with the most detailed level that may leave: `log = Info`.
 ///
 /// Outside an SGX build it only checks that the two fit, so the same crate also serves the other backends.
 #[macro_export]
 macro_rules! export {
-    ($proxy:ty, $construct:expr $(,)?) => {
+    ($proxy:ty, $construct:expr $(, log = $level:ident)? $(,)?) => {
         const _: () = {
-            #[allow(dead_code)]
-            fn factory() -> $crate::__private::ServiceFactory {
-                $crate::__private::ServiceFactory::new::<$proxy, _>($construct)
+            fn __factory() -> $crate::__private::ServiceFactory {
+                let mut factory = <$proxy>::__factory($construct);
+                factory.log_level = 0 $(+ $crate::__private::LevelFilter::$level as usize)?;
+                factory
             }
             $crate::__if_sgx! {
                 #[no_mangle]
                 fn enclave_calls_service_factory() -> $crate::__private::ServiceFactory {
-                    factory()
+                    __factory()
                 }
             }
         };
@@ -183,68 +219,13 @@ macro_rules! attach {
             // SAFETY: this is the stub that edger8r generates from `enclave_calls.edl`.
             unsafe { $crate::__private::Attached::new(id, enclave_calls_enter) }
         }
-        $crate::Backend::attached(attached($enclave_id), $threads)
+        $crate::__private::attached(attached($enclave_id), $threads)
     }};
 }
-
-/// Defines a macro that keeps its input if `$feature` is on for this crate, and else drops it.
-macro_rules! switch {
-    ($name:ident, $feature:literal, $dollar:tt) => {
-        #[cfg(feature = $feature)]
-        #[doc(hidden)]
-        #[macro_export]
-        macro_rules! $name { ($dollar($dollar item:tt)*) => { $dollar($dollar item)* }; }
-
-        #[cfg(not(feature = $feature))]
-        #[doc(hidden)]
-        #[macro_export]
-        macro_rules! $name {
-            ($dollar($dollar item:tt)*) => {};
-        }
-    };
-}
-
-switch!(__if_host, "host", $);
-switch!(__if_tokio, "tokio", $);
-switch!(__if_sgx, "sgx", $);
 
 #[cfg(all(feature = "host", feature = "sgx-runtime"))]
 compile_error!("an enclave needs `default-features = false` on enclave-calls, in each crate that it links");
 
-/// What generated code calls.
 #[doc(hidden)]
-pub mod __private {
-    pub use alloc::borrow::ToOwned;
-    pub use alloc::vec::Vec;
-
-    pub use enclave_calls_core::boundary::{Inbox, PooledBuffer};
-    pub use enclave_calls_core::error::Fallible;
-    pub use enclave_calls_core::interface::{
-        no_such_method, owned_reply, read_reply, undecoded, Buffers, Call, Interface, Method,
-    };
-    pub use enclave_calls_core::trusted::ServiceFactory;
-    pub use enclave_calls_core::wire::{Codec, Fingerprint, Message, Parts, Pick, Put, Same, Traced};
-    #[cfg(feature = "tokio")]
-    pub use enclave_calls_host::{is_brief, launch_async, Elsewhere, ServesAsync};
-    #[cfg(feature = "host")]
-    pub use enclave_calls_host::{
-        launch,
-        sgx::{exit, Attached},
-        Enclave,
-    };
-    #[cfg(feature = "sgx")]
-    use enclave_calls_sgx as _;
-
-    /// The traits whose methods the compiler falls back on, for a type that an inherent method does not take.
-    pub mod choices {
-        #[cfg(feature = "host")]
-        pub use enclave_calls_core::wire::PickIo as _;
-        pub use enclave_calls_core::wire::{PickContainer as _, PickOther as _, PutAny as _};
-        #[cfg(feature = "tokio")]
-        pub use enclave_calls_host::Here as _;
-    }
-
-    /// In an enclave, the host's proxy is only a name.
-    #[cfg(not(feature = "host"))]
-    pub type Enclave<I> = core::marker::PhantomData<I>;
-}
+#[path = "private.rs"]
+pub mod __private;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use enclave_calls_core::boundary::{Inbox, Waiter};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{frame, Flag, Flow, Lease, Link, Side, Watch};
-use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 use waker_fn::waker_fn;
 
@@ -47,9 +47,12 @@ fn call_on_terms(reactor: &Reactor, options: &Options, method: u16, messages: &m
     if let Some(outcome) = nested.flatten() {
         return outcome;
     }
-    let runs_handlers = match (connection.handler.get(), method) {
+    let runs_handlers = match connection.handler.get() {
+        // A launch's own calls come from a thread that may block.
         #[cfg(feature = "tokio")]
-        (Some(crate::connection::Served::Awaited(spawner)), ..reserved::PING) => {
+        Some(crate::connection::Served { spawner: Some(spawner), .. })
+            if !matches!(method, reserved::HELLO | reserved::CONSTRUCT | reserved::PING) =>
+        {
             crate::runtime::check_blocking(&spawner.runtime)? && !connection.router.methods.is_tied(method)
         }
         _ => false,

@@ -20,10 +20,13 @@ mod call;
 mod channel;
 mod connection;
 mod deadlock;
+mod fake;
 #[cfg(feature = "tokio")]
 mod future;
 mod launch;
 mod lifecycle;
+#[cfg(feature = "log")]
+mod logging;
 #[cfg(feature = "tokio")]
 mod long_requests;
 #[cfg(all(loom, test))]
@@ -32,6 +35,7 @@ mod models;
 mod os;
 mod pool;
 mod proxy;
+mod rate;
 mod reactor;
 mod routing;
 #[cfg(feature = "tokio")]
@@ -43,20 +47,21 @@ mod staging;
 mod supervisor;
 mod workers;
 
-pub use backend::{sgx, Backend};
-pub use connection::{Blocking, Handler, Served};
+pub use backend::{attached, behind, sgx, Backend};
+pub use connection::{Handler, Handlers};
 pub use enclave_calls_policy::placement::Affinity;
 pub use enclave_calls_policy::stats::{MethodStats, PoolStats, Stats};
 pub use enclave_calls_policy::Reason;
-pub use launch::launch;
-pub use proxy::{Enclave, Graph, Proxy};
+pub use fake::{fake_enclave, fake_host};
+pub use launch::{check_compatible, launch};
+pub use proxy::{begin, plan_of, proxy_of, target_of, Enclave, Endpoint, Graph, Plan, Proxy};
 #[cfg(feature = "tokio")]
 pub use {
-    connection::{Awaited, ServesAsync},
+    connection::{AsyncCall, AsyncServices, ServesAsync},
     enclave_calls_policy::settings::Backoff,
     launch::launch_async,
     long_requests::{is_brief, Elsewhere, Here},
-    proxy::AsyncEnclave,
+    proxy::{call_async, read_reply_async, target_of_async, AsyncEnclave},
     supervisor::Supervised,
 };
 

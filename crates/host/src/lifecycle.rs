@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use enclave_calls_core::composition::Table;
 use enclave_calls_core::error::Ending;
+use enclave_calls_core::objects::Objects;
 
 use crate::os::threads::Threads;
 use crate::reactor::Reactor;
@@ -14,8 +16,16 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long threads get to notice an end that has already happened.
 const NOTICE: Duration = Duration::from_millis(50);
 
+/// What a proxy needs even when its enclave is gone.
+pub struct Exports {
+    pub table: Table,
+    /// Those that the host has lent.
+    pub objects: Objects,
+}
+
 pub struct Instance {
     pub reactor: Reactor,
+    pub exports: Arc<Exports>,
     /// The host's threads for this enclave.
     pub threads: Arc<Threads>,
     #[cfg(feature = "tokio")]

@@ -20,6 +20,8 @@ pub struct Supervised<P> {
     supervisor: AbortHandle,
 }
 
+enclave_calls_core::debug_by_name!(Supervised<P>);
+
 impl<I: Proxy, P: Deref<Target = AsyncEnclave<I>> + Clone + Send + Sync + 'static> Supervised<P> {
     /// Runs `set_up`, which launches the enclave and prepares it, now and after each death. If it fails now, that is
     /// the error; a later failure is tried again. The runtime needs its timer enabled.

@@ -3,21 +3,13 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{GenericArgument, PathArguments, Type};
+use syn::Type;
 
-use crate::model::{ungrouped, Argument, Interface, Method, Passing};
-
-/// The static that holds the interface's schemas.
-pub fn schemas(interface: &Interface) -> TokenStream {
-    let count = interface.methods.last().map_or(0, |last| last.schema + 1);
-    quote! {
-        const __UNTRACED: __private::Traced = __private::Traced::new();
-        static __SCHEMAS: [__private::Traced; #count] = [__UNTRACED; #count];
-    }
-}
+use crate::model::{Argument, Method, Passing};
+use crate::types::{is_primitive, parts};
 
 /// A type as it crosses, with the place of its schema.
-pub struct Carried<'a>(&'a Type, usize);
+pub struct Carried<'a>(pub &'a Type, usize);
 
 impl Argument {
     /// What the caller has.
@@ -49,15 +41,24 @@ impl Carried<'_> {
         quote_spanned!(self.0.span()=> __private::Codec(&__SCHEMAS[#schema], #adapter))
     }
 
-    /// Appends what `reference` points to, to `message`.
-    pub fn put(&self, reference: TokenStream, message: TokenStream) -> TokenStream {
-        let codec = self.codec();
-        quote_spanned!(self.0.span()=> __private::Put(#reference).put(#codec, #message);)
+    /// Appends what `reference` points to, to `__message`, which is a `&mut Message`.
+    pub fn put(&self, reference: TokenStream) -> TokenStream {
+        let (codec, message) = (self.codec(), quote!(__message));
+        let put = quote_spanned!(self.0.span()=> __private::Put(#reference).put(#codec, #message));
+        match is_primitive(self.0) {
+            true => quote!(#put;),
+            false => quote!(__carrier.write(#message, |#message| #put);),
+        }
     }
 
-    pub fn read(&self, reader: TokenStream) -> TokenStream {
+    /// Reads it from `reader`. If it `is_whole`, that tells the carrier that the call has its result.
+    pub fn read(&self, reader: TokenStream, is_whole: bool) -> TokenStream {
         let (codec, kind) = (self.codec(), self.0);
-        quote_spanned!(kind.span()=> #codec.read::<#kind>(#reader))
+        let read = quote_spanned!(kind.span()=> #codec.read::<#kind>(#reader));
+        match is_primitive(kind) && !is_whole {
+            true => read,
+            false => quote!(__carrier.read(#[inline(always)] || #read)),
+        }
     }
 
     /// A closure that decodes a whole message.
@@ -66,35 +67,16 @@ impl Carried<'_> {
         quote_spanned!(self.0.span()=> |__bytes, __limit| #codec.decode(__bytes, __limit))
     }
 
-    /// Adds its shape to the fingerprint `print`.
-    pub fn describe(&self, print: &syn::Ident) -> TokenStream {
+    /// Its entry among its method's values.
+    pub fn value(&self, name: &str) -> TokenStream {
         let (adapter, kind, schema) = (adapter(self.0), self.0, self.1);
-        quote_spanned!(kind.span()=> __SCHEMAS[#schema].describe(#print, &|probe| probe.run::<#kind>(#adapter));)
+        let probe = quote_spanned!(kind.span()=> |__probe| __probe.run::<#kind>(#adapter));
+        quote!(__private::Value { name: #name, traced: &__SCHEMAS[#schema], probe: #probe })
     }
 }
 
 /// The compiler chooses the adapter. This only offers it those of the parts that can be seen.
 fn adapter(kind: &Type) -> TokenStream {
-    let parts: Vec<_> = match ungrouped(kind) {
-        Type::Array(syn::TypeArray { elem, .. }) | Type::Slice(syn::TypeSlice { elem, .. }) => vec![&**elem],
-        Type::Tuple(tuple) => tuple.elems.iter().collect(),
-        Type::Path(path) => path.path.segments.last().into_iter().flat_map(type_arguments).collect(),
-        _ => Vec::new(),
-    };
-    let parts = parts.into_iter().map(adapter).chain(std::iter::repeat(quote!(__private::Same))).take(4);
+    let parts = parts(kind).into_iter().map(adapter).chain(std::iter::repeat(quote!(__private::Same))).take(4);
     quote_spanned!(kind.span()=> __private::Pick::<#kind>::NEW.adapter(__private::Parts(#(#parts),*)))
-}
-
-/// Only for std's containers: the argument of any other type may be a constant that looks like a type.
-fn type_arguments(segment: &syn::PathSegment) -> impl Iterator<Item = &Type> {
-    let is_container = ["Box", "Option", "Result", "Vec"].iter().any(|name| segment.ident == name);
-    let arguments = match &segment.arguments {
-        PathArguments::AngleBracketed(arguments) if is_container => Some(&arguments.args),
-        _ => None,
-    };
-    let most = if segment.ident == "Result" { 2 } else { 1 };
-    arguments.into_iter().flatten().take(most).map_while(|argument| match argument {
-        GenericArgument::Type(kind) => Some(kind),
-        _ => None,
-    })
 }

@@ -1,32 +1,46 @@
 //! Reads a trait, and refuses what cannot cross the boundary.
 
-use quote::{format_ident, ToTokens};
-use syn::visit::{self, Visit};
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::visit::Visit;
 use syn::{
-    parse_quote, Attribute, Error, FnArg, Ident, ItemTrait, Pat, ReturnType, TraitItem, TraitItemFn, Type, Visibility,
+    parse_quote, Attribute, Error, FnArg, Ident, ItemTrait, Pat, Path, PathSegment, ReturnType, Signature, TraitItem,
+    TraitItemFn, Type, TypeParamBound, Visibility, WherePredicate,
 };
+
+use crate::options::{Direction, Options};
+use crate::types::{is_named, is_primitive, ungrouped, Errors, Portable};
 
 const MAX_METHODS: usize = 4000;
 const MAX_ARGUMENTS: usize = 64;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
-    Ecall,
-    Ocall,
-}
-
 pub struct Interface {
     pub name: Ident,
+    /// The proxy, or for an object the handle.
     pub proxy: Ident,
+    pub direction: Direction,
+    pub options: Options,
     pub visibility: Visibility,
     pub docs: Vec<Attribute>,
+    /// The `#[allow]`s that the trait's types and names may need wherever they are repeated.
+    pub allowed: Vec<Attribute>,
+    /// Those that may be interfaces. Only the compiler can tell.
+    pub supertraits: Vec<Path>,
     pub methods: Vec<Method>,
+    /// The constructor as a method, if it has arguments or can fail.
+    pub constructor: Option<Method>,
 }
 
 pub struct Method {
     pub number: u16,
+    /// The expression for its entry among the statics.
+    pub entry: TokenStream,
     pub name: Ident,
     pub docs: Vec<Attribute>,
+    /// The predicates of its `#[cfg]`s.
+    pub conditions: Vec<TokenStream>,
+    pub is_exclusive: bool,
     /// A variant of `Route`.
     pub route: Option<Ident>,
     pub arguments: Vec<Argument>,
@@ -52,23 +66,9 @@ pub enum Passing {
     Buffer { sends_content: bool },
 }
 
-/// Every mistake in a trait is reported, not just the first.
-#[derive(Default)]
-struct Errors(Option<Error>);
-
-impl Errors {
-    fn add(&mut self, at: impl ToTokens, text: &str) {
-        let error = Error::new_spanned(at, text);
-        match &mut self.0 {
-            Some(first) => first.combine(error),
-            None => self.0 = Some(error),
-        }
-    }
-}
-
 impl Interface {
     /// Also removes this library's attributes from the trait.
-    pub fn read(item: &mut ItemTrait, direction: Direction) -> Result<Self, Error> {
+    pub fn read(item: &mut ItemTrait, direction: Direction, options: Options) -> Result<Self, Error> {
         let mut errors = Errors::default();
         if !item.generics.params.is_empty() {
             errors.add(&item.generics, "an interface cannot be generic: both halves need the same concrete types");
@@ -76,18 +76,83 @@ impl Interface {
         if item.items.len() > MAX_METHODS {
             errors.add(&item.ident, &format!("an interface can have at most {MAX_METHODS} methods"));
         }
-        let mut methods = Vec::new();
+        let (mut methods, mut allowed) = (Vec::new(), allows(&item.attrs));
+        let next_schema = |methods: &[Method]| methods.last().map_or(0, |last| last.schema + 1);
         for member in &mut item.items {
             match member {
                 TraitItem::Fn(method) => {
-                    let first_schema = methods.last().map_or(0, |last: &Method| last.schema + 1);
-                    methods.push(Method::read(method, (methods.len() as u16, first_schema), direction, &mut errors))
+                    check_receiver_and_name(&method.sig, direction, &options, &mut errors);
+                    allowed.extend(allows(&method.attrs));
+                    let place = (methods.len() as u16, next_schema(&methods));
+                    methods.push(Method::read(method, place, direction, &mut errors));
                 }
                 other => errors.add(other, "an interface can hold only methods"),
             }
         }
+        let constructor = options.has_constructor().then(|| {
+            let (arguments, error) = (options.arguments.clone().unwrap_or(parse_quote!(())), options.error.iter());
+            let mut method =
+                parse_quote!(fn constructor(&self, arguments: #arguments) #(-> ::core::result::Result<(), #error>)*;);
+            Portable { errors: &mut errors, is_result: true }.visit_type(&arguments);
+            let method = Method::read(&mut method, (0, next_schema(&methods)), direction, &mut errors);
+            Method { entry: quote!(__CONSTRUCTOR), ..method }
+        });
+        let supertraits = supertraits(item);
+        if let Some(first) = supertraits.first().filter(|_| options.is_object) {
+            errors.add(first, "an object's trait cannot have supertraits: declare their methods here");
+        }
         let (name, visibility, docs) = (item.ident.clone(), item.vis.clone(), docs(&item.attrs));
-        errors.0.map_or(Ok(Self { proxy: format_ident!("{name}Proxy"), name, visibility, docs, methods }), Err)
+        let proxy = quiet(&format_ident!("{name}{}", if options.is_object { "Handle" } else { "Proxy" }));
+        let read =
+            Self { proxy, name, direction, options, visibility, docs, allowed, supertraits, methods, constructor };
+        errors.0.map_or(Ok(read), Err)
+    }
+
+    /// The name of a generated item, with `{}` for the trait's.
+    pub fn named(&self, pattern: &str) -> Ident {
+        quiet(&Ident::new(&pattern.replace("{}", &self.name.unraw().to_string()), self.name.span()))
+    }
+}
+
+/// The same name, as one that a macro has made.
+pub fn quiet(name: &Ident) -> Ident {
+    let mut quiet = name.clone();
+    quiet.set_span(name.span().resolved_at(Span::mixed_site()));
+    quiet
+}
+
+fn supertraits(item: &ItemTrait) -> Vec<Path> {
+    let predicates = item.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let in_clause = predicates.filter_map(|predicate| match predicate {
+        WherePredicate::Type(predicate) if is_named(&predicate.bounded_ty, "Self") => Some(&predicate.bounds),
+        _ => None,
+    });
+    let paths = item.supertraits.iter().chain(in_clause.flatten()).filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => Some(&bound.path),
+        _ => None,
+    });
+    let is_plain = |last: &PathSegment| !last.arguments.is_none() || last.ident == "Send" || last.ident == "Sync";
+    paths.filter(|path| !path.segments.last().is_some_and(is_plain)).cloned().collect()
+}
+
+fn check_receiver_and_name(signature: &Signature, direction: Direction, options: &Options, errors: &mut Errors) {
+    match signature.receiver() {
+        Some(receiver) if receiver.reference.is_some() && (options.is_object || receiver.mutability.is_none()) => {}
+        Some(receiver) if options.is_object => {
+            errors.add(receiver, "take `&self` or `&mut self`; a drop frees the object")
+        }
+        Some(receiver) => errors.add(receiver, "take `&self`: calls run on many threads, so put state behind a lock"),
+        None => errors.add(&signature.ident, "take `&self` as the first argument"),
+    }
+    let is_one_of = |names: &[&str]| names.iter().any(|taken| signature.ident == taken);
+    if options.is_object {
+        if is_one_of(&["new", "with_object", "with_object_mut", "into_async", "into_blocking", "as_blocking"]) {
+            errors.add(&signature.ident, "the handle needs this name; choose another");
+        }
+    } else if direction == Direction::Ecall
+        && is_one_of(&["launch", "launch_with", "launch_async", "launch_async_with"])
+    {
+        errors.add(&signature.ident, "the proxy needs this name to start the enclave; choose another");
     }
 }
 
@@ -108,22 +173,8 @@ impl Method {
         if !signature.generics.params.is_empty() {
             errors.add(&signature.generics, "a method cannot be generic: name concrete types, and leave lifetimes out");
         }
-        match signature.receiver() {
-            Some(receiver) if receiver.reference.is_some() && receiver.mutability.is_none() => {}
-            Some(receiver) => {
-                errors.add(receiver, "take `&self`: calls run on many threads, so put state behind a lock")
-            }
-            None => errors.add(&signature.ident, "take `&self` as the first argument"),
-        }
-        let launchers = ["launch", "launch_with", "launch_async", "launch_async_with"];
-        if direction == Direction::Ecall && launchers.iter().any(|taken| signature.ident == taken) {
-            errors.add(&signature.ident, "the proxy needs this name to start the enclave; choose another");
-        }
         if signature.inputs.len() > MAX_ARGUMENTS {
             errors.add(&signature.ident, &format!("a method can take at most {MAX_ARGUMENTS} arguments"));
-        }
-        if let Some(condition) = method.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
-            errors.add(condition, "a method cannot be conditional: both halves need the same list");
         }
         let result = match &signature.output {
             ReturnType::Default => parse_quote!(()),
@@ -145,7 +196,35 @@ impl Method {
             }
             None
         });
-        Self { number, name: signature.ident.clone(), docs: docs(&method.attrs), route, arguments, result, schema }
+        let conditions = method.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+        let index = usize::from(number);
+        Self {
+            number,
+            entry: quote!(__METHODS[#index]),
+            name: quiet(&signature.ident),
+            docs: docs(&method.attrs),
+            conditions: conditions.filter_map(|condition| condition.parse_args().ok()).collect(),
+            is_exclusive: signature.receiver().is_some_and(|receiver| receiver.mutability.is_some()),
+            route,
+            arguments,
+            result,
+            schema,
+        }
+    }
+
+    /// The attributes that remove what is generated for it, wherever it is removed itself.
+    pub fn cfg(&self) -> TokenStream {
+        let conditions = &self.conditions;
+        quote!(#(#[cfg(#conditions)])*)
+    }
+
+    /// The expression that says whether its types have handles in them.
+    pub fn has_handles(&self) -> TokenStream {
+        let (entry, mut types) = (&self.entry, self.arguments.iter().map(|argument| &argument.declared));
+        match types.all(is_primitive) && is_primitive(&self.result) {
+            true => quote!(false),
+            false => quote!(#entry.handles.exist()),
+        }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Argument> {
@@ -165,7 +244,7 @@ impl Argument {
         errors: &mut Errors,
     ) -> Self {
         let name = match &*typed.pat {
-            Pat::Ident(pattern) => pattern.ident.clone(),
+            Pat::Ident(pattern) => quiet(&pattern.ident),
             _ => format_ident!("argument_{index}"),
         };
         let (out, in_out) = (take(&mut typed.attrs, "out"), take(&mut typed.attrs, "in_out"));
@@ -199,55 +278,20 @@ impl Argument {
     }
 }
 
-/// Finds the parts of a type that mean nothing in another address space.
-struct Portable<'a> {
-    errors: &'a mut Errors,
-    is_result: bool,
-}
-
-impl Visit<'_> for Portable<'_> {
-    fn visit_type(&mut self, part: &Type) {
-        let problem = match part {
-            Type::Reference(_) if self.is_result => "a result cannot borrow: return an owned value",
-            Type::Reference(reference) if reference.mutability.is_some() => {
-                "the only mutable argument is a plain `&mut [u8]`: return the new value instead"
-            }
-            Type::Ptr(_) | Type::BareFn(_) => "a pointer means nothing on the other side: pass the data",
-            Type::ImplTrait(_) | Type::TraitObject(_) => "name a concrete type that implements serde's traits",
-            Type::Path(path) if path.path.segments.first().is_some_and(|first| first.ident == "Self") => {
-                "`Self` exists on one side only: name a concrete type"
-            }
-            _ => return visit::visit_type(self, part),
-        };
-        self.errors.add(part, problem);
-    }
-
-    fn visit_type_reference(&mut self, reference: &syn::TypeReference) {
-        match &reference.lifetime {
-            Some(lifetime) => {
-                self.errors.add(lifetime, "an argument is borrowed for the call alone: leave the lifetime out")
-            }
-            None => self.visit_type(&reference.elem),
-        }
-    }
-}
-
-/// A type that came through `macro_rules` is wrapped in an invisible group.
-pub fn ungrouped(outer: &Type) -> &Type {
-    match outer {
-        Type::Group(syn::TypeGroup { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => ungrouped(elem),
-        other => other,
-    }
-}
-
-fn is_named(candidate: &Type, name: &str) -> bool {
-    matches!(ungrouped(candidate), Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == name))
-}
-
 fn take(attributes: &mut Vec<Attribute>, name: &str) -> Option<Attribute> {
     attributes.iter().position(|attribute| attribute.path().is_ident(name)).map(|index| attributes.remove(index))
 }
 
 fn docs(attributes: &[Attribute]) -> Vec<Attribute> {
     attributes.iter().filter(|attribute| attribute.path().is_ident("doc")).cloned().collect()
+}
+
+/// An `#[expect]` would be unfulfilled in generated code, so it becomes an `#[allow]`.
+fn allows(attributes: &[Attribute]) -> Vec<Attribute> {
+    let allow = |attribute: &Attribute| match attribute.path().get_ident()?.to_string().as_str() {
+        "allow" | "expect" => attribute.parse_args::<TokenStream>().ok().map(|lints| parse_quote!(#[allow(#lints)])),
+        "deprecated" => Some(parse_quote!(#[allow(deprecated)])),
+        _ => None,
+    };
+    attributes.iter().filter_map(allow).collect()
 }

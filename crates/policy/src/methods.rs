@@ -1,4 +1,4 @@
-//! The methods of both traits in one table, each with the route that was set for it.
+//! The methods of both directions in one table, each with the route that was set for it.
 
 use alloc::format;
 use alloc::string::String;
@@ -7,12 +7,11 @@ use core::ops::Range;
 
 use enclave_calls_core::boundary::clamp;
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::{Method, Route};
-use enclave_calls_core::trusted::reserved;
+use enclave_calls_core::interface::reserved;
+use enclave_calls_core::interface::Route;
 
-/// A trait's name and methods.
-#[derive(Clone, Copy)]
-pub struct Trait(pub &'static str, pub &'static [Method]);
+/// A method as it was declared: its trait's name, its own, and the route in its attribute.
+pub type Declared = (&'static str, &'static str, Option<Route>);
 
 /// One method.
 pub struct Entry {
@@ -32,26 +31,27 @@ pub struct Methods {
 }
 
 impl Methods {
-    /// One of `by_name` wins over a method's attribute, which wins over `default`.
-    pub fn new([ecalls, ocalls]: [Trait; 2], default: Route, by_name: &[(String, Route)]) -> Result<Self, String> {
+    /// For the enclave whose trait is `launched`. One of `by_name` wins over a method's attribute, which wins over
+    /// `default`.
+    pub fn new(
+        launched: &'static str,
+        [ecalls, ocalls]: [&[Declared]; 2],
+        default: Route,
+        by_name: &[(String, Route)],
+    ) -> Result<Self, String> {
         let names =
             |wanted: &str, interface, name| wanted == name || wanted.split_once("::") == Some((interface, name));
-        let entries_of = |Trait(interface, methods): Trait| {
-            methods.iter().map(move |&Method { name, route }| {
-                let set = by_name.iter().rfind(|(wanted, _)| names(wanted, interface, name));
-                Entry { interface, name, route: set.map(|(_, route)| *route).or(route).unwrap_or(default) }
-            })
+        let entry = |&(interface, name, route): &Declared| {
+            let set = by_name.iter().rfind(|(wanted, _)| names(wanted, interface, name));
+            Entry { interface, name, route: set.map(|(_, route)| *route).or(route).unwrap_or(default) }
         };
         let own = [("(graph)", default), ("(launch)", Route::Ordinary)];
-        let own = own.map(|(name, route)| Entry { interface: ecalls.0, name, route });
-        let first_ocall = ecalls.1.len() + own.len();
-        let entries: Vec<_> = entries_of(ecalls).chain(own).chain(entries_of(ocalls)).collect();
+        let own = own.map(|(name, route)| Entry { interface: launched, name, route });
+        let first_ocall = ecalls.len() + own.len();
+        let entries: Vec<_> = ecalls.iter().map(entry).chain(own).chain(ocalls.iter().map(entry)).collect();
         let is_known = |wanted: &str| entries.iter().any(|entry| names(wanted, entry.interface, entry.name));
         if let Some((unknown, _)) = by_name.iter().find(|(wanted, _)| !is_known(wanted)) {
-            return Err(format!(
-                "`method_route` names `{unknown}`, which is no method of `{}` or its OCALLs",
-                ecalls.0
-            ));
+            return Err(format!("`method_route` names `{unknown}`, which is no method of `{launched}` or its OCALLs"));
         }
         Ok(Self { entries, first_ocall })
     }

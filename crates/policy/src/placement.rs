@@ -67,26 +67,22 @@ pub enum Affinity {
     Sharing,
 }
 
-impl Affinity {
-    /// Those of `cores` that a library thread is pinned to, if any. `worker` is its number, if it is a worker.
-    #[doc(hidden)]
-    pub fn of_thread(self, cores: &[usize], worker: Option<usize>) -> Option<&[usize]> {
-        match (self, worker) {
-            (Self::Sharing, _) => Some(cores),
-            (Self::Grouping, Some(_)) => Some(&cores[cores.len() / 2..]),
-            (Self::Pairing, Some(worker)) => dealt(cores, worker),
-            _ => None,
-        }
+/// Those of `cores` that a library thread is pinned to, if any. `worker` is its number, if it is a worker.
+pub fn of_thread(affinity: Affinity, cores: &[usize], worker: Option<usize>) -> Option<&[usize]> {
+    match (affinity, worker) {
+        (Affinity::Sharing, _) => Some(cores),
+        (Affinity::Grouping, Some(_)) => Some(&cores[cores.len() / 2..]),
+        (Affinity::Pairing, Some(worker)) => dealt(cores, worker),
+        _ => None,
     }
+}
 
-    /// The same for the caller that is pinned after `earlier` others.
-    #[doc(hidden)]
-    pub fn of_caller(self, cores: &[usize], earlier: usize) -> Option<&[usize]> {
-        match self {
-            Self::Floating => None,
-            Self::Grouping => cores.get(..(cores.len() / 2).max(1)),
-            Self::Pairing | Self::Sharing => dealt(cores, earlier),
-        }
+/// The same for the caller that is pinned after `earlier` others.
+pub fn of_caller(affinity: Affinity, cores: &[usize], earlier: usize) -> Option<&[usize]> {
+    match affinity {
+        Affinity::Floating => None,
+        Affinity::Grouping => cores.get(..(cores.len() / 2).max(1)),
+        Affinity::Pairing | Affinity::Sharing => dealt(cores, earlier),
     }
 }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
-use enclave_calls_core::boundary::layout::{MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS};
+use enclave_calls_core::boundary::layout::{MAX_OBJECTS, MAX_SLOTS, MAX_THREADS, MAX_WORKERS, MESSAGE_LIMITS};
 use enclave_calls_core::interface::Route;
 
 use crate::placement::Affinity;
@@ -31,6 +31,7 @@ pub struct Settings {
     pub slots: usize,
     pub message_limit: usize,
     pub task_limit: usize,
+    pub object_limit: usize,
     pub memory_limit: usize,
     pub stack_size: usize,
     pub launch_timeout: Duration,
@@ -48,6 +49,7 @@ impl Settings {
             slots: 128,
             message_limit: 256 << 20,
             task_limit: 1 << 16,
+            object_limit: 1 << 16,
             memory_limit: 4 << 30,
             stack_size: 2 << 20,
             launch_timeout: Duration::from_secs(60),
@@ -62,6 +64,7 @@ impl Settings {
             }
             _ => Ok(()),
         };
+        within("object_limit", Some(self.object_limit), 0..=MAX_OBJECTS)?;
         within("threads", self.threads, 1..=MAX_THREADS)?;
         within("workers", self.workers, 0..=MAX_WORKERS)?;
         within("host_workers", self.host_workers, 0..=MAX_WORKERS)?;

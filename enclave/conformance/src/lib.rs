@@ -92,6 +92,9 @@ pub trait Subject {
     /// Has the state call [`Outside::farewell`] when it is dropped.
     fn promise_farewell(&self);
 
+    /// Logs an error. The image does not ask to let any out.
+    fn log_an_error(&self);
+
     /// Counts, and never returns.
     fn hang(&self);
     /// Panics.

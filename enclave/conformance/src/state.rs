@@ -141,6 +141,10 @@ impl Subject for State {
         self.says_farewell.store(true, SeqCst);
     }
 
+    fn log_an_error(&self) {
+        log::error!("a secret");
+    }
+
     fn hang(&self) {
         self.bump();
         loop {

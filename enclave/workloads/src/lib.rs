@@ -25,11 +25,26 @@ pub trait Outside {
     fn call_back(&self, a: u64, b: u64) -> u64;
 }
 
+/// An object, to time calls on a handle.
+#[enclave_calls::ecalls(object)]
+pub trait Adder {
+    /// The sum.
+    fn add(&mut self, a: u64, b: u64) -> u64;
+}
+
+impl Adder for () {
+    fn add(&mut self, a: u64, b: u64) -> u64 {
+        a.wrapping_add(b)
+    }
+}
+
 /// What the benchmarks call.
 #[enclave_calls::ecalls(ocalls = Outside)]
 pub trait Workloads {
     /// The sum.
     fn add(&self, a: u64, b: u64) -> u64;
+    /// A new object.
+    fn adder(&self) -> AdderHandle;
     /// One more.
     fn next(&self, value: u64) -> u64;
     /// Nothing.
@@ -101,6 +116,10 @@ const ANSWERS: &str = "the host answers";
 impl Workloads for Bench {
     fn add(&self, a: u64, b: u64) -> u64 {
         a.wrapping_add(b)
+    }
+
+    fn adder(&self) -> AdderHandle {
+        AdderHandle::new(())
     }
 
     fn next(&self, value: u64) -> u64 {

@@ -5,7 +5,6 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use backends::{Choice, Kind};
 use cargo_enclave::{Config, Sdk, Signing};
@@ -14,7 +13,7 @@ use enclave_calls::{Backend, CallError, LaunchError, Results, Route};
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
-use super::process::cpu_time;
+use super::process::assert_uses_no_cpu;
 use super::Desk;
 
 const ROUTES: [Route; 3] = [Route::Auto, Route::Switchless, Route::Ordinary];
@@ -99,6 +98,11 @@ pub fn on_one_thread<F: Future<Output = ()>>(place: &Place, test: impl Fn(Backen
     on_runtime(Builder::new_current_thread(), place, test);
 }
 
+/// The same for another enclave.
+pub fn on_one_thread_with<I, F: Future<Output = ()>>(backend: impl Fn() -> Backend<I>, test: impl Fn(Backend<I>) -> F) {
+    on_each_route(Builder::new_current_thread(), backend, test);
+}
+
 /// The same on a runtime that has two workers.
 pub fn on_two_threads<F: Future<Output = ()>>(place: &Place, test: impl Fn(Backend<SubjectProxy>) -> F) {
     let mut builder = Builder::new_multi_thread();
@@ -106,14 +110,18 @@ pub fn on_two_threads<F: Future<Output = ()>>(place: &Place, test: impl Fn(Backe
     on_runtime(builder, place, test);
 }
 
-pub fn on_runtime<F: Future<Output = ()>>(
+pub fn on_runtime<F: Future<Output = ()>>(builder: Builder, place: &Place, test: impl Fn(Backend<SubjectProxy>) -> F) {
+    on_each_route(builder, || place.backend(), test);
+}
+
+fn on_each_route<I, F: Future<Output = ()>>(
     mut builder: Builder,
-    place: &Place,
-    test: impl Fn(Backend<SubjectProxy>) -> F,
+    backend: impl Fn() -> Backend<I>,
+    test: impl Fn(Backend<I>) -> F,
 ) {
     for route in ROUTES {
         eprintln!("route: {route:?}");
-        builder.enable_all().build().unwrap().block_on(test(place.backend().route(route)));
+        builder.enable_all().build().unwrap().block_on(test(backend().route(route)));
     }
 }
 
@@ -125,6 +133,11 @@ impl Case {
                 test(&Self { place: place.clone(), route, is_awaited });
             }
         }
+    }
+
+    /// The runtime that its calls are awaited on, if they are.
+    pub fn runtime(&self) -> Option<&'static Runtime> {
+        self.is_awaited.then(|| &*RUNTIME)
     }
 
     pub fn launch(&self) -> Client {
@@ -168,12 +181,7 @@ impl Client {
     }
 
     pub fn assert_uses_no_cpu(&self) {
-        let used = || cpu_time(std::process::id()) + self.jail_id().map_or(Duration::ZERO, cpu_time);
-        super::eventually("no thread uses any CPU", || {
-            let before = used();
-            std::thread::sleep(Duration::from_millis(100));
-            used() == before
-        });
+        assert_uses_no_cpu(self.jail_id());
     }
 
     pub fn run(&self, graph: &mut enclave_calls::Graph<SubjectProxy>) -> Result<Results, CallError> {

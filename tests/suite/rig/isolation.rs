@@ -21,9 +21,11 @@ pub fn on_backend(kind: Kind, test: impl FnOnce(&Place)) {
     }
     match kind.sgx() {
         None => supervise(PathBuf::new()),
-        Some(_) if has_sdk() => supervise(match test_name().starts_with("values::") {
-            true => backends::development_image("values-enclave", Sgx::Simulation).unwrap(),
-            false => subject_image(),
+        Some(_) if has_sdk() => supervise(match test_name().split("::").next() {
+            Some(topic @ ("values" | "composed")) => {
+                backends::development_image(&format!("{topic}-enclave"), Sgx::Simulation).unwrap()
+            }
+            _ => subject_image(),
         }),
         Some(_) => {}
     }

@@ -8,6 +8,7 @@ mod async_desk;
 mod case;
 mod desk;
 pub mod isolation;
+pub mod logger;
 pub mod process;
 pub mod project;
 
@@ -19,7 +20,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use async_desk::AsyncDesk;
-pub use case::{development_key, on_one_thread, on_runtime, on_two_threads, unsigned_twin, Case, Client, Place};
+pub use case::{
+    development_key, on_one_thread, on_one_thread_with, on_runtime, on_two_threads, unsigned_twin, Case, Client, Place,
+};
 pub use desk::Desk;
 use enclave_calls::{CallError, Failure};
 use proptest::strategy::{Strategy, ValueTree};

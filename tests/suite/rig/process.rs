@@ -38,3 +38,13 @@ pub fn cpu_time(process: u32) -> Duration {
     let figures = others.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
     Duration::from_nanos(figures.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
 }
+
+/// For this process, and the jail if there is one.
+pub fn assert_uses_no_cpu(jail: Option<u32>) {
+    let used = || cpu_time(std::process::id()) + jail.map_or(Duration::ZERO, cpu_time);
+    super::eventually("no thread uses any CPU", || {
+        let before = used();
+        std::thread::sleep(Duration::from_millis(100));
+        used() == before
+    });
+}

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{EventCount, WaitWord, Word, WorkerWord};
 
 /// Changes with the layout, the protocol or the wire format.
-pub const VERSION: u64 = u64::from_le_bytes(*b"encalls5");
+pub const VERSION: u64 = u64::from_le_bytes(*b"encalls6");
 /// The most slots in one direction.
 pub const MAX_SLOTS: usize = 4096;
 /// The most methods in one trait.
@@ -18,6 +18,10 @@ pub const MAX_THREADS: usize = if cfg!(loom) { 1 } else { 224 };
 pub const MAX_LOCAL_THREADS: usize = if cfg!(loom) { 0 } else { 8 };
 /// The number of the first one.
 pub const FIRST_LOCAL_THREAD: usize = MAX_WORKERS + MAX_THREADS;
+/// The most objects that a side can be asked to keep.
+pub const MAX_OBJECTS: usize = 1 << 24;
+/// The words that threads sleep on while they wait for a lock.
+pub const LOCK_WORDS: usize = if cfg!(loom) { 2 } else { 64 };
 /// What the message limit may be. A failure report always fits, and so does a length in a graph's piece.
 pub const MESSAGE_LIMITS: core::ops::RangeInclusive<usize> = 1024..=(1 << 30) - 1;
 /// Payload words in the header's cache line.
@@ -202,6 +206,10 @@ pub struct Settings {
     pub message_limit: Word,
     /// The most pending tasks.
     pub task_limit: Word,
+    /// The most objects that the other side may hold handles to.
+    pub object_limit: Word,
+    /// The most detailed `log::LevelFilter` that the host wants.
+    pub log_level: Word,
     /// How many enclave workers there are.
     pub workers: Word,
     /// How many threads can be in the enclave at once.
@@ -260,6 +268,8 @@ pub struct Control {
     pub pauses: Apart<EventCount>,
     /// Events for enclave threads that wait for a task, or for a call of their graph.
     pub task_events: Apart<EventCount>,
+    /// Events for enclave threads that wait for a lock. Which one a thread takes says nothing of the lock.
+    pub lock_events: Apart<Array<EventCount, LOCK_WORDS>>,
     /// Tasks that workers ran before anyone asked.
     pub tasks_preexecuted: Apart<Word>,
     /// One for each [`Direction`].

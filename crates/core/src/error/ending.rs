@@ -3,6 +3,7 @@
 use alloc::string::String;
 use core::fmt;
 
+use serde::ser::StdError;
 use serde::{Deserialize, Serialize};
 
 use super::text::{signal_name, syscall_name, Inert};
@@ -122,3 +123,12 @@ impl fmt::Display for Violation {
         })
     }
 }
+
+impl StdError for Ending {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        let Self::Protocol(violation) = self else { return None };
+        Some(violation)
+    }
+}
+
+impl StdError for Violation {}

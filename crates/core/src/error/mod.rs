@@ -9,7 +9,9 @@ use alloc::string::String;
 use core::fmt;
 
 pub use ending::{Ending, Violation};
-pub use launch::LaunchError;
+pub use launch::{LaunchError, TryLaunchError};
+// serde's name for `core::error::Error`, which Rust 1.75 lacks.
+use serde::ser::StdError;
 use serde::{Deserialize, Serialize};
 pub use text::{syscall_name, Inert};
 
@@ -82,6 +84,15 @@ pub enum Failure {
     Dependency,
     /// The graph holds no such result: it stayed inside, or its node is from another graph.
     NotReturned,
+    /// A handle names no such object: it is forged, its object has been freed, or it is from another enclave.
+    BadHandle,
+    /// Another call has the object, and one of the two takes `&mut self`.
+    ObjectInUse,
+    /// The other side holds handles to as many objects as it may.
+    TooManyObjects {
+        /// Objects allowed.
+        limit: u64,
+    },
 }
 
 impl CallError {
@@ -181,11 +192,24 @@ impl fmt::Display for Failure {
             Self::NotReturned => {
                 f.write_str("the result stayed inside (see `keep`), or its node is from another graph")
             }
+            Self::BadHandle => {
+                f.write_str("a handle names no such object; it may be from another or an earlier enclave")
+            }
+            Self::ObjectInUse => f.write_str("the object is still in another call, such as one that has timed out"),
+            Self::TooManyObjects { limit } => {
+                write!(f, "there are handles to {limit} objects already; drop some, or raise `object_limit`")
+            }
         }
     }
 }
 
-// serde's name for `core::error::Error`, which Rust 1.75 lacks.
-impl serde::ser::StdError for CallError {}
-impl serde::ser::StdError for Failure {}
-impl serde::ser::StdError for Ending {}
+impl StdError for CallError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(match self {
+            Self::Failed { reason, .. } => reason,
+            Self::Ended { cause, .. } => cause,
+        })
+    }
+}
+
+impl StdError for Failure {}

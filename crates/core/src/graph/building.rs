@@ -40,6 +40,9 @@ pub struct Node<T> {
 /// The content of a call's `Ok`, as an argument. See [`Node::ok`].
 pub struct OkOf<T>(pub(super) Place, core::marker::PhantomData<fn() -> T>);
 
+crate::debug_by_name!(Node<T>);
+crate::debug_by_name!(OkOf<T>);
+
 /// Which call of which graph.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -66,6 +69,12 @@ impl Builder {
         let (start, [low, high]) = (self.bytes.len(), method.to_le_bytes());
         self.bytes.extend_from_slice(&[low, high, 0]);
         Draft { graph: self, start, pieces: 0, open_piece: None }
+    }
+
+    /// Has the whole graph refused.
+    #[cold]
+    pub fn fail(&mut self, problem: Failure) {
+        self.problem.get_or_insert(problem);
     }
 
     /// Has the result of `node` returned even though it feeds another call.
@@ -100,11 +109,6 @@ impl Builder {
             Some(flags) => *flags |= flag.to_le_bytes()[1],
             None => self.fail(Failure::NotReturned),
         }
-    }
-
-    #[cold]
-    fn fail(&mut self, problem: Failure) {
-        self.problem.get_or_insert(problem);
     }
 }
 

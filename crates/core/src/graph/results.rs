@@ -17,6 +17,8 @@ pub struct Results {
     starts: Vec<u32>,
 }
 
+crate::debug_by_name!(Results);
+
 /// The outcome in the entry at `start`, and where its content should lie.
 #[inline(always)]
 fn entry_at(reply: &[u8], start: usize) -> Option<(u8, Range<usize>)> {

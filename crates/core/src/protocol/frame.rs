@@ -4,6 +4,8 @@
 
 #![allow(unsafe_code)]
 
+use core::any::Any;
+
 use super::Link;
 use crate::boundary::Word;
 
@@ -27,6 +29,8 @@ pub enum Activity<'a> {
     Entering(&'a dyn Fn()),
     /// Inside an ECALL whose two arguments the host passed in these words.
     Given(&'a [Word; 2]),
+    /// Running code that cannot be passed this value: a lock's, or serde's.
+    Context(&'a dyn Any),
 }
 
 struct Frame<'a> {
@@ -38,6 +42,12 @@ struct Frame<'a> {
 /// Runs `body` with `activity` on top of the chain. `owner` tells the sides and enclaves apart.
 #[inline(always)]
 pub fn within<R>(owner: usize, activity: Activity<'_>, body: impl FnOnce() -> R) -> R {
+    within_any(owner, Some(activity), body)
+}
+
+/// The same, if there is an activity.
+#[inline(always)]
+pub fn within_any<R>(owner: usize, activity: Option<Activity<'_>>, body: impl FnOnce() -> R) -> R {
     struct Restore(*const ());
     impl Drop for Restore {
         #[inline]
@@ -45,10 +55,20 @@ pub fn within<R>(owner: usize, activity: Activity<'_>, body: impl FnOnce() -> R)
             top::set(self.0);
         }
     }
-    let frame = Frame { owner, activity, parent: top::get() };
-    let _restore = Restore(frame.parent);
-    top::set((&frame as *const Frame<'_>).cast());
+    let frame = activity.map(|activity| Frame { owner, activity, parent: top::get() });
+    let _restore = frame.as_ref().map(|frame| {
+        top::set((frame as *const Frame<'_>).cast());
+        Restore(frame.parent)
+    });
     body()
+}
+
+/// Runs `body` with the owner and the value of the innermost frame, if that is the context of a `T`.
+pub fn with_context<T: Any, R>(mut body: impl FnMut(usize, &T) -> R) -> Option<R> {
+    find_any(|owner, activity| match activity {
+        Activity::Context(value) => Some(value.downcast_ref().map(|value| body(owner, value))),
+        _ => Some(None),
+    })?
 }
 
 /// Whether this thread is in the middle of nothing.

@@ -3,6 +3,7 @@
 use super::{Flow, Header, Link, Side};
 use crate::boundary::Inbox;
 use crate::error::{Ending, Failure, Fallible, Violation};
+use crate::interface::reserved;
 
 pub struct Incoming {
     header: Header,
@@ -14,7 +15,8 @@ pub struct Incoming {
 impl Incoming {
     /// Starts on the message that `link` has accepted.
     pub fn open<const N: usize>(side: &impl Side, link: &Link<'_>, inbox: &mut Inbox<N>, unwanted: bool) -> Self {
-        let (size, limit) = (link.last().size(), side.message_limit());
+        let least = if link.last().method() == reserved::HELLO { reserved::HELLO_LIMIT } else { 0 };
+        let (size, limit) = (link.last().size(), side.message_limit().max(least));
         let refusal = if size > limit {
             Some(Failure::TooLarge { size: size as u64, limit: limit as u64 })
         } else if unwanted {

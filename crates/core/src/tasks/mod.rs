@@ -74,6 +74,10 @@ pub struct Task<T> {
 /// Gives an input its value. Dropping it instead fails the tasks that need the input.
 pub struct Supplier<T>(Task<T>);
 
+crate::debug_by_name!(Tasks);
+crate::debug_by_name!(Task<T>);
+crate::debug_by_name!(Supplier<T>);
+
 impl Tasks {
     pub(crate) fn of(owner: Arc<dyn Owner>) -> Self {
         Self(owner)

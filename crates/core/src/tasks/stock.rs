@@ -15,6 +15,8 @@ use super::Tasks;
 /// a task. Each value is handed out once; those that never are get wiped.
 pub struct Stock<T: Zeroize + Send + 'static>(Arc<Shelf<T>>);
 
+crate::debug_by_name!(Stock<T> where T: Zeroize + Send + 'static);
+
 struct Shelf<T: Zeroize> {
     tasks: Tasks,
     make: Box<dyn Fn() -> T + Send + Sync>,

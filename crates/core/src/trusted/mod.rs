@@ -1,6 +1,9 @@
 //! The enclave's side: what happens when a thread enters, and how enclave code calls out.
 
+mod factory;
 mod graph;
+#[cfg(feature = "log")]
+mod logging;
 mod ocall;
 mod program;
 mod runtime;
@@ -11,9 +14,9 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
-pub use ocall::Host;
-pub use program::{Ecalls, Ocalls, ServiceFactory};
-use program::{Program, Service};
+pub use factory::{serve_plain_constructor, Ecalls, Ocalls, ServiceFactory};
+pub use ocall::{keeping, Host};
+use program::Program;
 use runtime::Runtime;
 use session::Session;
 use spin::RwLock;
@@ -21,21 +24,10 @@ use spin::RwLock;
 use crate::boundary::layout::{Direction, Phase, VERSION};
 use crate::boundary::Region;
 use crate::error::{Ending, Violation};
+use crate::locks::Parking;
 use crate::protocol::frame::{self, Activity};
 use crate::protocol::{self, serving, Link, Side};
 use crate::tasks::Threads;
-
-/// The library's own methods, numbered above any trait's.
-pub mod reserved {
-    /// Compares fingerprints, and makes the enclave's state if they match.
-    pub const HELLO: u16 = 0xfff;
-    /// Does nothing, to time a transition.
-    pub const PING: u16 = 0xffe;
-    /// Runs a graph of calls.
-    pub const GRAPH: u16 = 0xffd;
-    /// Goes on with a graph that has paused.
-    pub const CONTINUE: u16 = 0xffc;
-}
 
 /// The operations of the one real ECALL. The low byte names one, and the other bytes are its argument.
 pub mod entry {
@@ -90,6 +82,8 @@ const SHARDS: usize = 16;
 /// An enclave. The host may enter it with any operation, on any thread, at any time.
 pub struct Trusted {
     runtime: Arc<Runtime>,
+    /// The same, for locks to find.
+    parking: Arc<dyn Parking>,
     /// A thread holds one of these while it is inside, so the program is never dropped under it, and threads
     /// do not share a reference count.
     program: [CachePadded<RwLock<Option<Arc<Program>>>>; SHARDS],
@@ -103,7 +97,11 @@ impl Trusted {
         if runtime.region().control().settings.version.load(Relaxed) != VERSION {
             runtime.end(Ending::Setup("the enclave was built with another version of enclave-calls".into()));
         }
-        Self { runtime, program: core::array::from_fn(|_| RwLock::new(Some(program.clone())).into()) }
+        Self {
+            parking: runtime.clone(),
+            runtime,
+            program: core::array::from_fn(|_| RwLock::new(Some(program.clone())).into()),
+        }
     }
 
     /// Refuses all further entries, and tells the host why.
@@ -123,7 +121,7 @@ impl Trusted {
         if entries > 2 * protocol::NESTING_LIMIT {
             self.end(Ending::Protocol(Violation::OutOfTurn));
         } else if !self.runtime.is_poisoned() {
-            frame::within(owner, Activity::Entering(&|| ()), || {
+            frame::within(owner, Activity::Context(&self.parking), || {
                 self.carry_out(operation & 0xff, (operation >> 8) as usize)
             });
             self.runtime.report_crash();

@@ -1,11 +1,15 @@
 //! Calls out of the enclave.
 
 use alloc::sync::Arc;
+use core::any::Any;
 
 use super::Runtime;
 use crate::boundary::layout::{Direction, Hint};
 use crate::boundary::Inbox;
+use crate::composition::{Target, RELEASE};
 use crate::error::{CallError, Failure, Fallible};
+use crate::interface::no_such_method;
+use crate::objects::{Objects, Peer, Receipt, Release, ABSENT};
 use crate::protocol::frame::{self, Activity};
 use crate::protocol::{self, Flag, Kind, Lease, Link, Outgoing, Posting, Progress, Side};
 use crate::tasks::Tasks;
@@ -14,28 +18,63 @@ use crate::wire::Message;
 /// The enclave's connection to its host. Every OCALL proxy dereferences to it, and an enclave with no OCALLs is
 /// constructed from it.
 #[derive(Clone)]
-pub struct Host(Arc<Runtime>);
+pub struct Host(Arc<Runtime>, #[allow(dead_code)] Option<Arc<dyn Any + Send + Sync>>);
+
+crate::debug_by_name!(Host);
+crate::ends_chains!(Host);
+
+/// `host`, which keeps `owner` alive with its clones.
+pub fn keeping(host: Host, owner: Arc<dyn Any + Send + Sync>) -> Host {
+    Host(host.0, Some(owner))
+}
 
 impl Host {
     pub(super) fn of(runtime: Arc<Runtime>) -> Self {
-        Self(runtime)
+        Self(runtime, None)
     }
 
     /// The enclave's tasks, which idle workers run ahead of time.
     pub fn tasks(&self) -> Tasks {
         Tasks::of(self.0.clone())
     }
+}
 
-    #[doc(hidden)]
+impl Peer for Host {
     #[inline]
-    pub fn message_limit(&self) -> usize {
+    fn message_limit(&self) -> usize {
         self.0.message_limit()
     }
 
-    /// Makes an OCALL, and leaves its reply in `inbox`.
-    #[doc(hidden)]
-    pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
+    #[inline]
+    fn first_of(&self, interface: usize) -> u16 {
+        self.0.bound.get().map_or(ABSENT, |(table, _)| table.first_of(interface))
+    }
+
+    #[inline]
+    fn objects(&self) -> &Objects {
+        &self.0.objects
+    }
+
+    fn release(&self, release: Release) {
+        let (target, bytes) = (Target::of(self, &RELEASE[Direction::Ocall as usize]), release.encode());
+        let send = || target.call(0, &Message::of(&bytes), &mut Inbox::default(), &Default::default());
+        // The caller's thread may be nested too deeply for one more call. A task's goes to another.
+        let _ = send().or_else(|_| frame::within(self.0.identity(), Activity::Task, send));
+    }
+
+    fn share(&self, _: bool) -> Arc<dyn Peer> {
+        Arc::new(self.clone())
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    /// An OCALL is never abandoned, so nothing has to keep a receipt.
+    fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox, _: Option<&Arc<Receipt>>) -> Fallible {
         let runtime = &*self.0;
+        let known = runtime.bound.get().and_then(|(_, binding)| binding.ocalls.get(usize::from(method)));
+        let &method = known.filter(|&&method| method != ABSENT).ok_or_else(no_such_method)?;
         request.check().map_err(Failure::before_running)?;
         runtime.check().map_err(CallError::never_ran)?;
         let hint = runtime.region().control().ocall_hint(method);

@@ -2,15 +2,21 @@
 
 use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+
+use spin::Once;
 
 use super::graph::Graphs;
 use super::{exit, Platform, Program, Session};
-use crate::boundary::layout::{Direction, Phase, MAX_WORKERS, MESSAGE_LIMITS};
+use crate::boundary::layout::{Direction, Phase, LOCK_WORDS, MAX_OBJECTS, MAX_WORKERS, MESSAGE_LIMITS};
 use crate::boundary::{self, Region, WakeReason, Word};
+use crate::composition::matching::Binding;
+use crate::composition::Table;
 use crate::error::{CallError, Ending, Fallible};
 use crate::interface::Call;
+use crate::locks::Parking;
+use crate::objects::Objects;
 use crate::protocol::frame::{self, Activity};
 use crate::protocol::{exit_report, Flag, Leases, Link, Side, Watch};
 use crate::tasks::{Owner, Scheduler, Threads};
@@ -28,19 +34,26 @@ pub struct Runtime {
     pub ocall_leases: Leases,
     pub scheduler: Scheduler,
     pub(super) graphs: Graphs,
+    pub objects: Objects,
+    /// The enclave's methods and the host's numbers for them, once the two have been matched.
+    pub bound: Once<(Table, Binding)>,
+    next_lock_word: AtomicUsize,
 }
 
 impl Runtime {
     pub(super) fn new(region: Region, platform: Platform, program: Weak<Program>) -> Arc<Self> {
         let settings = &region.control().settings;
-        let [message_limit, task_limit] =
-            [&settings.message_limit, &settings.task_limit].map(|word| word.load(Relaxed));
+        let [message_limit, task_limit, object_limit] =
+            [&settings.message_limit, &settings.task_limit, &settings.object_limit].map(|word| word.load(Relaxed));
         Arc::new_cyclic(|this| Self {
             message_limit: (message_limit as usize).clamp(*MESSAGE_LIMITS.start(), *MESSAGE_LIMITS.end()),
             scheduler: Scheduler::new(task_limit as usize),
             ocall_leases: Leases::new(region.queue(Direction::Ocall)),
             poisoned: AtomicBool::new(false),
             graphs: Graphs::default(),
+            objects: Objects::new((object_limit as usize).min(MAX_OBJECTS)),
+            bound: Once::new(),
+            next_lock_word: 0.into(),
             this: this.clone(),
             region,
             platform,
@@ -85,10 +98,11 @@ impl Runtime {
         }
     }
 
-    /// Drops the tasks and the graphs that have not finished.
+    /// Drops the objects, and the tasks and graphs that have not finished.
     pub fn close(&self) {
         self.scheduler.close();
         self.graphs.close();
+        self.objects.close();
     }
 
     /// Runs the user's code under another part of it, which must not go on after a panic here.
@@ -204,6 +218,22 @@ impl Threads for Runtime {
 
     fn announce_event(&self) {
         self.exit(exit::WAKE_ALL, self.region.control().task_events.add());
+    }
+}
+
+impl Parking for Runtime {
+    fn choose_word(&self) -> usize {
+        self.next_lock_word.fetch_add(1, Relaxed) % LOCK_WORDS
+    }
+
+    fn park(&self, word: usize, is_woken: &dyn Fn() -> bool) -> bool {
+        let waits = || !is_woken() && self.check_before_starting().is_ok();
+        self.region.control().lock_events.0 .0[word].serve(waits, |word, seen| drop(self.sleep(word, seen)));
+        self.check().is_ok()
+    }
+
+    fn unpark(&self, word: usize) {
+        self.exit(exit::WAKE_ALL, self.region.control().lock_events.0 .0[word].add());
     }
 }
 

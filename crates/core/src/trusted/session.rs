@@ -3,10 +3,10 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 
-use super::{graph, reserved, Program, Runtime};
+use super::{graph, Program, Runtime};
 use crate::boundary::{Region, Word};
 use crate::error::{CallError, Ending, Fallible, Violation};
-use crate::interface::{no_such_method, Call};
+use crate::interface::{no_such_method, reserved, Call};
 use crate::protocol::{self, Flag, Kind, Link, Side, Watch};
 use crate::wire::Message;
 
@@ -48,6 +48,7 @@ impl Side for Session<'_> {
         let program = self.program.ok_or_else(no_such_method)?;
         match call.method {
             reserved::HELLO => program.greet(self.runtime, call),
+            reserved::CONSTRUCT => program.construct(self.runtime, call),
             reserved::PING => (call.reply)(&Message::new(0)),
             reserved::GRAPH => graph::run(self.runtime, program, call),
             reserved::CONTINUE => graph::resume(self.runtime, program, call),

@@ -5,7 +5,6 @@ use spin::Once;
 
 use super::adapters::{Adapted, Reads, Same, Writes};
 use super::error::{Read, WireError};
-use super::fingerprint::Fingerprint;
 use super::message::Message;
 use super::schema::{Kind, Node, Schema, COMPACT, OK_TAG, UNTRACED};
 use super::tracing::{self, Probe};
@@ -22,9 +21,10 @@ impl Traced {
         Self(Once::new())
     }
 
-    /// Traces the type that `run` runs, unless that has been done, and adds it to `print`.
-    pub fn describe(&self, print: &mut Fingerprint, run: &dyn Fn(Probe<'_>)) {
-        print.number(self.0.call_once(|| tracing::trace(run)).hash);
+    /// Traces the type that `run` runs, unless that has been done, and returns its fingerprint: a hash of its
+    /// shape, down to each field and variant.
+    pub fn trace(&self, run: &dyn Fn(Probe<'_>)) -> u64 {
+        self.0.call_once(|| tracing::trace(run)).hash
     }
 
     /// Whether writing a value may take a lock.
@@ -128,7 +128,12 @@ impl Message<'_> {
 
 /// Reads what [`Message::own`] wrote.
 pub fn decode<'de, T: Serialize + Deserialize<'de>>(bytes: &'de [u8]) -> Result<T, Failure> {
-    Codec(&NEVER_TRACED, Same).decode(bytes, 2 * bytes.len() + 1024)
+    decode_within(bytes, 2 * bytes.len() + 1024)
+}
+
+/// The same, for a message that may have `limit`.
+pub fn decode_within<'de, T: Serialize + Deserialize<'de>>(bytes: &'de [u8], limit: usize) -> Result<T, Failure> {
+    Codec(&NEVER_TRACED, Same).decode(bytes, limit)
 }
 
 /// Appends an argument or a result. Inherent methods win over [`PutAny`], so generated code borrows the content

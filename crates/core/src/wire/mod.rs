@@ -32,18 +32,16 @@ mod io_error;
 mod tracing;
 
 mod codec;
-mod fingerprint;
 #[cfg(test)]
 mod tests;
 
 pub use adapters::{Parts, Pick, PickContainer, PickOther, Reads, Same, Writes};
 pub use budget::Budget;
-pub use codec::{decode, Codec, Put, PutAny, Traced};
+pub use codec::{decode, decode_within, Codec, Put, PutAny, Traced};
 pub use error::WireError;
-pub use fingerprint::Fingerprint;
 #[cfg(feature = "std")]
 pub use io_error::PickIo;
 pub use message::{Message, Pace};
-pub use schema::{Schema, DEPTH_LIMIT, OK_TAG};
-pub use tracing::Probe;
+pub use schema::{mix, mix_bytes, Schema, DEPTH_LIMIT, OK_TAG};
+pub use tracing::{outline, Probe};
 pub use value::Reader;

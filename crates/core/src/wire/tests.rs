@@ -16,7 +16,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, Fingerprint, Message, Put, PutAny, Same, Traced, DEPTH_LIMIT};
+use super::{Codec, Message, Put, PutAny, Same, Traced, DEPTH_LIMIT};
 use crate::boundary::{PooledBuffer, Word};
 use crate::error::Failure;
 
@@ -25,7 +25,7 @@ const LIMIT: usize = 1 << 20;
 fn codec<T: Serialize + DeserializeOwned + 'static>() -> Codec<Same> {
     static SCHEMAS: spin::mutex::SpinMutex<BTreeMap<TypeId, &Traced>> = spin::mutex::SpinMutex::new(BTreeMap::new());
     let traced = *SCHEMAS.lock().entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::default()));
-    traced.describe(&mut Fingerprint::default(), &|probe| probe.run::<T>(Same));
+    traced.trace(&|probe| probe.run::<T>(Same));
     Codec(traced, Same)
 }
 

@@ -8,6 +8,8 @@ mod checker;
 #[cfg(loom)]
 mod claims;
 #[cfg(loom)]
+mod locks;
+#[cfg(loom)]
 mod model;
 #[cfg(loom)]
 mod streams;

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Region;
@@ -12,13 +13,22 @@ use enclave_calls_policy::settings::DEFAULT_THREADS;
 
 use super::container::{on_exit, Container, Transition};
 use super::driver::{Driver, Launch, Started};
+use crate::os::unwinding;
 
 thread_local! {
     /// The modelled cost of the enclave that this thread is in.
     static COST: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-pub struct InProcess(pub Box<dyn Fn() -> ServiceFactory + Send + Sync>);
+pub struct InProcess(Box<dyn Fn() -> ServiceFactory + Send + Sync>);
+
+impl InProcess {
+    /// Each launch has `make` wrap the one constructor.
+    pub fn new<F: Send + Sync + 'static>(construct: F, make: fn(Arc<F>) -> ServiceFactory) -> Self {
+        let shared = Arc::new(construct);
+        Self(Box::new(move || make(shared.clone())))
+    }
+}
 
 impl Driver for InProcess {
     fn name(&self) -> &'static str {
@@ -85,10 +95,7 @@ fn burning(cost: Duration, body: impl FnOnce()) {
 }
 
 fn contain(body: &mut dyn FnMut(), end: &dyn Fn(Ending)) {
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(body)) {
-        end(panic_ending(panic_text(&*panic), None));
-        resume_unwind(panic);
-    }
+    unwinding::observe(body, &|payload| end(panic_ending(panic_text(payload), None)));
 }
 
 pub fn panic_text(payload: &dyn Any) -> &str {

@@ -14,7 +14,8 @@ use std::time::Duration;
 
 pub use container::{Container, ENTERING};
 pub use driver::{Driver, Launch, ThreadCounts};
-use enclave_calls_core::interface::{Route, Serves};
+use enclave_calls_core::composition::Serves;
+use enclave_calls_core::interface::Route;
 use enclave_calls_core::trusted::{Ecalls, ServiceFactory};
 use enclave_calls_policy::placement::Affinity;
 use enclave_calls_policy::settings::Settings;
@@ -38,15 +39,38 @@ impl<I: Ecalls> Backend<I> {
     where
         I: Serves<T>,
     {
+        const { assert!(!I::HAS_CONSTRUCTOR, "the trait names `arguments` or an `error`, so use `Backend::jail_with`") };
         Self::of(Jail::Native(ConstructorOffset::new::<I, T>(construct)))
     }
 
-    /// Threads of this process, for unit tests and debuggers. It protects nothing.
-    pub fn in_process<T: Send + Sync + 'static>(construct: fn(I::Ocalls) -> T) -> Self
+    /// The same for a trait that names its constructor's `arguments` or `error`.
+    pub fn jail_with<T: Send + Sync + 'static>(construct: fn(I::Ocalls, I::Arguments) -> I::Made<T>) -> Self
     where
         I: Serves<T>,
     {
-        Self::of(InProcess(Box::new(move || ServiceFactory::new::<I, T>(construct))))
+        Self::of(Jail::Native(ConstructorOffset::with::<I, T>(construct)))
+    }
+
+    /// Threads of this process, for unit tests and debuggers. It protects nothing. `construct` may capture, and runs
+    /// at each launch.
+    pub fn in_process<T: Send + Sync + 'static>(construct: impl Fn(I::Ocalls) -> T + Send + Sync + 'static) -> Self
+    where
+        I: Serves<T>,
+    {
+        const { assert!(!I::HAS_CONSTRUCTOR, "the trait names `arguments` or an `error`, so use `in_process_with`") };
+        Self::of(InProcess::new(construct, |shared| ServiceFactory::new::<I, T>(move |ocalls| shared(ocalls))))
+    }
+
+    /// The same for a trait that names its constructor's `arguments` or `error`.
+    pub fn in_process_with<T: Send + Sync + 'static>(
+        construct: impl Fn(I::Ocalls, I::Arguments) -> I::Made<T> + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: Serves<T>,
+    {
+        Self::of(InProcess::new(construct, |shared| {
+            ServiceFactory::with::<I, T>(move |ocalls, arguments| shared(ocalls, arguments))
+        }))
     }
 
     /// An SGX enclave, from an image that `cargo enclave build` signed.
@@ -59,20 +83,21 @@ impl<I: Ecalls> Backend<I> {
         Self::of(Jail::Sgx(Image { path: image.into(), mode }))
     }
 
-    #[doc(hidden)]
-    pub fn attached(enclave: Attached, threads: usize) -> Self {
-        Self::of(enclave).threads(threads)
-    }
-
     fn of(driver: impl Driver + 'static) -> Self {
         Self { driver: Arc::new(driver), settings: Settings::new(), interface: PhantomData }
     }
+}
 
-    /// The same enclave behind another proxy, to test that mismatched halves are refused.
-    #[doc(hidden)]
-    pub fn behind<J>(self) -> Backend<J> {
-        Backend { driver: self.driver, settings: self.settings, interface: PhantomData }
-    }
+enclave_calls_core::debug_by_name!(Backend<I>);
+
+/// What `attach!` makes.
+pub fn attached<I: Ecalls>(enclave: Attached, threads: usize) -> Backend<I> {
+    Backend::of(enclave).threads(threads)
+}
+
+/// The same enclave behind another proxy, for this workspace's tests of halves that differ.
+pub fn behind<I, J>(Backend { driver, settings, .. }: Backend<I>) -> Backend<J> {
+    Backend { driver, settings, interface: PhantomData }
 }
 
 macro_rules! settings {
@@ -112,6 +137,8 @@ settings! {
     /// The most tasks that may be pending in the enclave. Their closures may hold 1 KiB each on average.
     /// Default: 65,536.
     task_limit(count: usize);
+    /// The most objects that each side may hold handles to, up to 16,777,216. Default: 65,536.
+    object_limit(count: usize);
     /// The most memory that a jail may map once it has started. Paused graphs may hold a quarter. Default: 4 GiB.
     memory_limit(bytes: usize);
     /// The stack of each enclave thread, except on SGX, where the image sets it. Default: 2 MiB.

@@ -10,10 +10,10 @@ use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, LARGE_INBOX};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::graph;
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{
     serving, Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing,
 };
-use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 use enclave_calls_policy::constants::REPLY_POLLING;
 use enclave_calls_policy::lanes::Choice;

@@ -1,8 +1,10 @@
 //! How long, and for what, a call may wait.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::error::{Failure, Fallible};
+use enclave_calls_core::objects::Receipt;
 use enclave_calls_core::protocol::frame;
 use enclave_calls_policy::constants::DEADLOCK_CHECK;
 use enclave_calls_policy::deadlock::Target;
@@ -15,12 +17,14 @@ use crate::deadlock::Dependency;
 pub const RECHECK: Duration = Duration::from_nanos(DEADLOCK_CHECK);
 
 /// What one proxy's calls do when they cannot finish at once.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub timeout: Option<Duration>,
     pub refuses_when_busy: bool,
     /// The proxy was given to the OCALL handler, so a handler may be waiting for its calls, whoever makes them.
     pub is_handlers: bool,
+    /// Set for one call that has handles in it.
+    pub receipt: Option<Arc<Receipt>>,
 }
 
 impl Options {
@@ -32,7 +36,7 @@ impl Options {
     /// Whether a call from this thread has the default [`Terms`], as far as a free slot makes a difference.
     #[inline(always)]
     pub fn are_plain(&self) -> bool {
-        self.timeout.is_none() && !self.is_handlers && frame::is_empty()
+        self.timeout.is_none() && !self.is_handlers && self.receipt.is_none() && frame::is_empty()
     }
 }
 
@@ -45,6 +49,8 @@ pub struct Terms {
     pub dependency: Option<Dependency>,
     /// Set while the call is a graph that has paused: its name in the enclave.
     pub paused: Option<([u8; 8], PausedGraph)>,
+    /// Has to be kept for as long as the call may run.
+    pub receipt: Option<Arc<Receipt>>,
 }
 
 impl Terms {
@@ -55,6 +61,7 @@ impl Terms {
             refuses_when_busy: options.refuses_when_busy,
             dependency: Dependency::of_call(&connection.occupancy, options.is_handlers)?,
             paused: None,
+            receipt: options.receipt.clone(),
         })
     }
 

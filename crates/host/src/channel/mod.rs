@@ -75,6 +75,7 @@ impl Channel {
         words.version.store(VERSION, Relaxed);
         words.message_limit.store(settings.message_limit as u64, Relaxed);
         words.task_limit.store(settings.task_limit as u64, Relaxed);
+        words.object_limit.store(settings.object_limit as u64, Relaxed);
         let channel = Self {
             backend,
             message_limit: settings.message_limit,
@@ -238,7 +239,9 @@ impl Channel {
                 }
             }
         }
-        futex::wake_all(control.task_events.add().address());
+        for events in control.lock_events.0 .0.iter().chain([&*control.task_events]) {
+            futex::wake_all(events.add().address());
+        }
         self.wake_reactor();
         self.line.wake_all();
         #[cfg(feature = "tokio")]

@@ -2,19 +2,20 @@
 
 #[cfg(feature = "tokio")]
 mod async_ocalls;
+mod handler;
 mod ocall_threads;
 mod ocalls;
 
 use std::sync::{Arc, OnceLock};
 
 #[cfg(feature = "tokio")]
-pub use async_ocalls::{Awaited, ServesAsync};
+pub use async_ocalls::{AsyncCall, AsyncServices, ServesAsync};
 use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::interface::Call;
 use enclave_calls_core::protocol::{Flag, Link, Side, Watch};
+pub use handler::{Handler, Handlers, Served};
 pub use ocall_threads::OcallThreads;
-pub use ocalls::{Blocking, Handler, Served};
 
 use crate::backend::Container;
 use crate::channel::Channel;
@@ -49,7 +50,7 @@ impl Connection {
     /// Whether a caller can run the handler on its own thread.
     #[inline(always)]
     pub fn has_blocking_handler(&self) -> bool {
-        matches!(self.handler.get(), Some(Served::Blocking(_)))
+        self.handler.get().is_some_and(Served::are_blocking)
     }
 
     /// Runs `body`, which blocks until a call is over, so that `async` handlers can run meanwhile.

@@ -51,11 +51,12 @@ impl OcallThreads {
 
     fn serve(&self, link: &Link<'_>) -> bool {
         let Connection { channel, handler, .. } = &*self.connection;
-        let served = match handler.get() {
-            #[cfg(feature = "tokio")]
-            Some(super::Served::Awaited(spawner)) => spawner.serve(&self.connection, link),
-            _ => protocol::serve(&*self.connection, link),
-        };
+        #[cfg(feature = "tokio")]
+        let spawned =
+            handler.get().and_then(|all| all.spawner.as_ref()?.serve(&self.connection, link, &all.blocking.peer));
+        #[cfg(not(feature = "tokio"))]
+        let spawned = handler.get().and(None);
+        let served = spawned.unwrap_or_else(|| protocol::serve(&*self.connection, link));
         channel.windows.note(channel, link);
         served.is_ok() && !channel.has_ended()
     }

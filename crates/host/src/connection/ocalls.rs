@@ -4,44 +4,18 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::error::{Failure, Fallible};
-use enclave_calls_core::interface::{no_such_method, Call, Serves};
+use enclave_calls_core::interface::{no_such_method, Call};
 use enclave_calls_core::protocol::{Flag, Link, Role};
 use enclave_calls_policy::constants::FEW_OCALLS;
 use enclave_calls_policy::stats::Outcome;
 use enclave_calls_policy::Sample;
 
-use super::Connection;
-
-/// Serves the OCALLs of the proxy `O`: any type that implements its trait, or with the `tokio` feature its
-/// `Async` twin. `How` tells the two apart, and is inferred.
-pub trait Handler<O, How>: Send + Sync + 'static {
-    #[doc(hidden)]
-    fn erase(self) -> Result<Served, String>;
-}
-
-/// Marks a [`Handler`] with plain methods.
-pub struct Blocking;
-
-impl<O: Serves<T>, T: Send + Sync + 'static> Handler<O, Blocking> for T {
-    fn erase(self) -> Result<Served, String> {
-        Ok(Served::Blocking(Box::new(move |call| O::dispatch(&self, call.masked::<O>()))))
-    }
-}
-
-type Dispatch = dyn Fn(Call<'_>) -> Fallible + Send + Sync;
-
-/// An OCALL handler, whatever its type.
-#[doc(hidden)]
-pub enum Served {
-    Blocking(Box<Dispatch>),
-    #[cfg(feature = "tokio")]
-    Awaited(super::async_ocalls::Spawner),
-}
+use super::{Connection, Served};
 
 #[inline(always)]
 pub(super) fn run_handler(connection: &Connection, link: &Link<'_>, call: Call<'_>) -> Fallible {
     let Connection { channel, router, workers, occupancy, entry, handler } = connection;
-    let Some(Served::Blocking(dispatch)) = handler.get() else { return Err(no_such_method()) };
+    let Some(Served { blocking, .. }) = handler.get() else { return Err(no_such_method()) };
     if usize::from(call.method) >= router.methods.ocalls().len() {
         return Err(no_such_method());
     }
@@ -63,7 +37,7 @@ pub(super) fn run_handler(connection: &Connection, link: &Link<'_>, call: Call<'
     }
     let meter = router.tallies.start(link, choice);
     occupancy.count_handler(link, 1);
-    let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(call)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| blocking.dispatch(call)));
     occupancy.count_handler(link, -1);
     let route = Outcome::of(switchless, wants_worker);
     meter.count(route);

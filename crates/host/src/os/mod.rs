@@ -12,3 +12,4 @@ pub mod heap;
 pub mod memory;
 pub mod process;
 pub mod threads;
+pub mod unwinding;

@@ -1,15 +1,18 @@
 //! What every async proxy can do.
 
-use std::future::Future;
+use std::ops::Deref;
 use std::time::Duration;
 
 use enclave_calls_core::boundary::SmallInbox;
+use enclave_calls_core::composition::{AsAwaited, Chain, Target};
 use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
 use enclave_calls_core::interface::{read_reply, split_reply};
+use enclave_calls_core::objects::Carrier;
+use enclave_calls_core::trusted::Ecalls;
 use enclave_calls_core::wire::{Message, Reader, WireError};
 use enclave_calls_policy::stats::Stats;
 
-use super::{Enclave, Proxy};
+use super::{Enclave, Endpoint, Others, Proxy};
 use crate::call::{Messages, Options};
 use crate::future::{self, Begun};
 use crate::runtime::off_thread;
@@ -19,54 +22,86 @@ use crate::staging::SLICE;
 ///
 /// Its futures are `Send`. Dropping one withdraws its call if that has not started; otherwise the call runs on,
 /// and its result is dropped.
-pub struct AsyncEnclave<I>(pub(super) Enclave<I>);
+pub struct AsyncEnclave<I: Ecalls> {
+    others: Others<I, AsAwaited, Endpoint>,
+    first: u16,
+}
+
+impl<I: Ecalls> Deref for AsyncEnclave<I> {
+    type Target = Others<I, AsAwaited, Endpoint>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.others
+    }
+}
+
+impl<I: Ecalls> AsyncEnclave<I> {
+    pub(super) fn new(endpoint: Endpoint, first: u16) -> Self {
+        Self { others: Chain::new(endpoint), first }
+    }
+
+    #[inline(always)]
+    fn endpoint(&self) -> &Endpoint {
+        Chain::end(&self.others)
+    }
+
+    fn blocking(&self) -> Enclave<I> {
+        Enclave::new(self.endpoint().clone())
+    }
+}
+
+/// Where the methods of the trait of `I` itself go.
+#[inline(always)]
+pub fn target_of_async<I: Proxy>(enclave: &AsyncEnclave<I>) -> Target<'_, Endpoint> {
+    Target::new(enclave.endpoint(), enclave.first)
+}
 
 impl<I: Proxy> AsyncEnclave<I> {
     /// As [`Enclave::with_timeout`]. The runtime needs its timer enabled.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> I::Async {
-        self.0.with_timeout(timeout).to_async()
+        self.blocking().with_timeout(timeout).to_async()
     }
 
     /// As [`Enclave::refusing_when_busy`].
     #[must_use]
     pub fn refusing_when_busy(&self) -> I::Async {
-        self.0.refusing_when_busy().to_async()
+        self.blocking().refusing_when_busy().to_async()
     }
 
     /// A proxy for the same enclave whose calls block.
     pub fn to_blocking(&self) -> I {
-        I::from_enclave(self.0.clone())
+        I::from_enclave(self.blocking())
     }
 
     /// As [`Enclave::graph`]. Submit it with `run_async`.
     pub fn graph(&self) -> I::Graph {
-        self.0.graph()
+        self.blocking().graph()
     }
 
     /// As [`Enclave::stats`].
     pub fn stats(&self) -> Stats {
-        self.0.stats()
+        self.blocking().stats()
     }
 
     /// As [`Enclave::ending`].
     pub fn ending(&self) -> Option<Ending> {
-        self.0.ending()
+        self.blocking().ending()
     }
 
     /// As [`Enclave::jail_id`].
     pub fn jail_id(&self) -> Option<u32> {
-        self.0.jail_id()
+        self.blocking().jail_id()
     }
 
     /// As [`Enclave::kill`].
     pub fn kill(&self) {
-        self.0.kill();
+        self.blocking().kill();
     }
 
     /// Waits until the enclave has ended, and says why.
     pub async fn ended(&self) -> Ending {
-        let Ok(instance) = self.0.instance() else { return Ending::ShutDown };
+        let Ok(instance) = self.endpoint().instance() else { return Ending::ShutDown };
         let notified = instance.reactor.connection.channel.ended.notified();
         if self.ending().is_none() {
             notified.await;
@@ -76,41 +111,36 @@ impl<I: Proxy> AsyncEnclave<I> {
 
     /// As [`Enclave::shutdown`], without blocking the runtime.
     pub async fn shutdown(&self, timeout: Duration) -> bool {
-        let enclave = self.0.clone();
+        let enclave = self.blocking();
         off_thread(move || enclave.shutdown(timeout)).await.unwrap_or(false)
     }
+}
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn message_limit(&self) -> usize {
-        self.0.message_limit()
-    }
+/// As [`Target::call`], awaited.
+#[inline]
+pub async fn call_async(
+    target: &Target<'_, Endpoint>,
+    method: u16,
+    request: &mut Message<'_>,
+    inbox: &mut SmallInbox,
+    carrier: &Carrier,
+) -> Fallible {
+    let options = target.peer.options_for(carrier.receipt());
+    carrier.after(target.peer.call_async(&options, target.number(method)?, request, inbox).await)
+}
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn call<'a, 'm>(
-        &'a self,
-        method: u16,
-        request: &'a mut Message<'m>,
-        inbox: &'a mut SmallInbox,
-    ) -> impl Future<Output = Fallible> + Send + use<'a, 'm, I> {
-        self.0.call_async(&self.0.options, method, request, inbox)
+/// Decodes a result and fills the caller's buffers. A long reply is decoded on another thread.
+#[inline]
+pub async fn read_reply_async<R: Send + 'static, const N: usize>(
+    inbox: &mut SmallInbox,
+    limit: usize,
+    read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError> + Send + 'static,
+    buffers: [&mut [u8]; N],
+) -> Result<R, CallError> {
+    if inbox.bytes().len() > SLICE {
+        return Box::pin(read_long_reply(std::mem::take(inbox), limit, read, buffers)).await;
     }
-
-    /// Decodes a result and fills the caller's buffers. A long reply is decoded on another thread.
-    #[doc(hidden)]
-    #[inline]
-    pub async fn read_reply<R: Send + 'static, const N: usize>(
-        &self,
-        inbox: &mut SmallInbox,
-        read: impl FnOnce(&mut Reader<'_>) -> Result<R, WireError> + Send + 'static,
-        buffers: [&mut [u8]; N],
-    ) -> Result<R, CallError> {
-        if inbox.bytes().len() > SLICE {
-            return Box::pin(read_long_reply(std::mem::take(inbox), self.message_limit(), read, buffers)).await;
-        }
-        read_reply(inbox.bytes(), self.message_limit(), read, buffers)
-    }
+    read_reply(inbox.bytes(), limit, read, buffers)
 }
 
 async fn read_long_reply<R: Send + 'static, const N: usize>(
@@ -150,7 +180,7 @@ impl Drop for Unfilled<'_> {
     }
 }
 
-impl<I> Enclave<I> {
+impl Endpoint {
     #[inline]
     pub(super) async fn call_async(
         &self,
@@ -182,14 +212,14 @@ impl<I> Enclave<I> {
     }
 }
 
-impl<I> Clone for AsyncEnclave<I> {
+impl<I: Ecalls> Clone for AsyncEnclave<I> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self::new(self.endpoint().clone(), self.first)
     }
 }
 
-impl<I> std::fmt::Debug for AsyncEnclave<I> {
+impl<I: Ecalls> std::fmt::Debug for AsyncEnclave<I> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
+        self.endpoint().fmt(f)
     }
 }

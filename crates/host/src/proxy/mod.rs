@@ -2,31 +2,26 @@
 
 #[cfg(feature = "tokio")]
 mod awaited;
+mod endpoint;
 mod graph;
 
-use std::borrow::Cow;
-use std::marker::PhantomData;
-use std::sync::{Arc, Weak};
+use std::ops::Deref;
 use std::time::Duration;
 
 #[cfg(feature = "tokio")]
-pub use awaited::AsyncEnclave;
-use enclave_calls_core::boundary::Inbox;
+pub use awaited::{call_async, read_reply_async, target_of_async, AsyncEnclave};
+use enclave_calls_core::composition::{AsBlocking, Chain, Interface, Named, Target};
 use enclave_calls_core::error::{Ending, Fallible};
-use enclave_calls_core::interface::no_such_method;
 use enclave_calls_core::trusted::Ecalls;
-use enclave_calls_core::wire::Message;
 use enclave_calls_policy::stats::Stats;
-pub use graph::Graph;
+pub use endpoint::Endpoint;
+pub use graph::{begin, plan_of, Graph, Plan};
 
-use crate::blocking;
-use crate::call::Options;
 use crate::connection::Connection;
-use crate::lifecycle::{Instance, Owner};
 use crate::routing::snapshot;
 
 /// The proxy of a trait marked `#[ecalls]`, as the host has it.
-pub trait Proxy: Ecalls + Sized + Clone + Send + Sync + std::ops::Deref<Target = Enclave<Self>> {
+pub trait Proxy: Ecalls + Clone + Send + Sync + Deref<Target = Enclave<Self>> {
     /// Its builder of graphs.
     type Graph: From<Graph<Self>>;
     /// Its twin whose calls are awaited.
@@ -37,58 +32,49 @@ pub trait Proxy: Ecalls + Sized + Clone + Send + Sync + std::ops::Deref<Target =
     fn from_enclave(enclave: Enclave<Self>) -> Self;
 }
 
-/// A running enclave. Its proxy `I` dereferences to this; if the trait has a method of the same name as one
-/// here, reach this one as `(*proxy).stats()`.
+/// The methods of the supertraits of `I`, and of the traits that it includes, around `End`.
+type Others<I, Kind, End> = <(<I as Named>::Inherited, <I as Ecalls>::Included) as Interface>::Layers<Kind, End>;
+
+/// The proxy `I` of the enclave at `endpoint`.
+pub fn proxy_of<I: Proxy>(endpoint: Endpoint) -> I {
+    I::from_enclave(Enclave::new(endpoint))
+}
+
+/// Where the methods of the trait of `I` itself go.
+#[inline(always)]
+pub fn target_of<I: Proxy>(enclave: &Enclave<I>) -> Target<'_, Endpoint> {
+    Target::new(enclave.endpoint(), enclave.first)
+}
+
+/// A running enclave. Its proxy `I` dereferences to this; if the trait has a method of the same name as one here,
+/// reach this one as `Enclave::stats(&proxy)`. It dereferences in turn to the methods of the trait's supertraits.
 ///
-/// The enclave shuts down when the last clone of its proxy is dropped.
-pub struct Enclave<I> {
-    reference: Reference,
-    options: Options,
-    message_limit: usize,
-    interface: PhantomData<fn() -> I>,
+/// The enclave shuts down when the last clone of its proxy, and the last handle from it, is dropped.
+pub struct Enclave<I: Ecalls> {
+    others: Others<I, AsBlocking, Endpoint>,
+    first: u16,
 }
 
-#[derive(Clone)]
-enum Reference {
-    Owning(Arc<Owner>),
-    /// The proxy inside the enclave's own OCALL handler.
-    Weak(Weak<Instance>),
-}
+impl<I: Ecalls> Deref for Enclave<I> {
+    type Target = Others<I, AsBlocking, Endpoint>;
 
-impl<I> Enclave<I> {
-    pub(crate) fn owning(owner: Arc<Owner>) -> Self {
-        Self { options: Options::default(), reference: Reference::Owning(owner.clone()), ..Self::for_handler(&owner.0) }
+    fn deref(&self) -> &Self::Target {
+        &self.others
     }
+}
 
-    pub(crate) fn for_handler(instance: &Arc<Instance>) -> Self {
-        Self {
-            reference: Reference::Weak(Arc::downgrade(instance)),
-            options: Options { is_handlers: true, ..Options::default() },
-            message_limit: instance.reactor.connection.channel.message_limit,
-            interface: PhantomData,
-        }
+impl<I: Ecalls> Enclave<I> {
+    fn new(endpoint: Endpoint) -> Self {
+        Self { first: Target::of(&endpoint, I::own()).first, others: Chain::new(endpoint) }
     }
 
     #[inline(always)]
-    fn instance(&self) -> Fallible<Cow<'_, Arc<Instance>>> {
-        match &self.reference {
-            Reference::Owning(owner) => Ok(Cow::Borrowed(&owner.0)),
-            // Until the handler is installed, nothing drives calls or serves OCALLs.
-            Reference::Weak(instance) => match instance.upgrade() {
-                Some(instance) if instance.reactor.connection.handler.get().is_some() => Ok(Cow::Owned(instance)),
-                Some(_) => Err(no_such_method()),
-                None => Err(Ending::ShutDown.after_starting().never_ran()),
-            },
-        }
+    fn endpoint(&self) -> &Endpoint {
+        Chain::end(&self.others)
     }
 
-    #[inline(always)]
     fn with_connection<R>(&self, body: impl FnOnce(&Connection) -> R) -> Fallible<R> {
-        self.instance().map(|instance| body(&instance.reactor.connection))
-    }
-
-    fn with_options(&self, options: Options) -> Self {
-        Self { options, ..self.clone() }
+        self.endpoint().with_connection(body)
     }
 
     /// A snapshot of the statistics of each method and each pool. Empty once the enclave is gone.
@@ -120,7 +106,7 @@ impl<I> Enclave<I> {
     ///
     /// Only a jail can stop a method that never returns. Elsewhere, the thread that runs one stays in it.
     pub fn shutdown(&self, timeout: Duration) -> bool {
-        let shut_down = || self.instance().map_or(true, |instance| instance.shut_down(timeout));
+        let shut_down = || self.endpoint().instance().map_or(true, |instance| instance.shut_down(timeout));
         #[cfg(feature = "tokio")]
         let shut_down = || crate::runtime::block_in_place(false, shut_down) == Ok(true);
         shut_down()
@@ -135,26 +121,6 @@ impl<I> Enclave<I> {
             (!channel.is_forked()).then(|| channel.end(Ending::KilledByHost))
         });
     }
-
-    #[doc(hidden)]
-    #[inline]
-    pub fn message_limit(&self) -> usize {
-        self.message_limit
-    }
-
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn call(&self, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
-        self.call_with(&self.options, method, request, inbox)
-    }
-
-    #[inline(always)]
-    fn call_with(&self, options: &Options, method: u16, request: &Message<'_>, inbox: &mut Inbox) -> Fallible {
-        match &self.reference {
-            Reference::Owning(owner) => blocking::call(&owner.0.reactor, options, method, request, inbox),
-            Reference::Weak(_) => blocking::call(&self.instance()?.reactor, options, method, request, inbox),
-        }
-    }
 }
 
 impl<I: Proxy> Enclave<I> {
@@ -164,37 +130,36 @@ impl<I: Proxy> Enclave<I> {
     /// Such calls never run on the caller's thread, and host threads serve their OCALLs.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> I {
-        I::from_enclave(self.with_options(Options { timeout: Some(timeout), ..self.options }))
+        proxy_of(self.endpoint().with_options(|options| options.timeout = Some(timeout)))
     }
 
     /// A proxy whose calls fail with [`Failure::Busy`](enclave_calls_core::error::Failure::Busy) rather than wait
     /// for a slot, to shed load.
     #[must_use]
     pub fn refusing_when_busy(&self) -> I {
-        I::from_enclave(self.with_options(Options { refuses_when_busy: true, ..self.options }))
+        proxy_of(self.endpoint().with_options(|options| options.refuses_when_busy = true))
     }
 
     /// An empty batch or graph of calls, to submit in one go.
     pub fn graph(&self) -> I::Graph {
-        Graph::new(self.clone()).into()
+        Graph::<I>::new(self.endpoint().clone(), self.first).into()
     }
 
     /// A proxy for the same enclave whose calls are awaited.
     #[cfg(feature = "tokio")]
     pub fn to_async(&self) -> I::Async {
-        AsyncEnclave(self.clone()).into()
+        AsyncEnclave::<I>::new(self.endpoint().clone(), self.first).into()
     }
 }
 
-impl<I> Clone for Enclave<I> {
+impl<I: Ecalls> Clone for Enclave<I> {
     fn clone(&self) -> Self {
-        Self { reference: self.reference.clone(), ..*self }
+        Self { others: Chain::new(self.endpoint().clone()), first: self.first }
     }
 }
 
-impl<I> std::fmt::Debug for Enclave<I> {
+impl<I: Ecalls> std::fmt::Debug for Enclave<I> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let backend = self.with_connection(|connection| connection.channel.backend).ok();
-        f.debug_struct("Enclave").field("backend", &backend).field("ending", &self.ending()).finish()
+        self.endpoint().fmt(f)
     }
 }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Waiter};
 use enclave_calls_core::error::{CallError, Ending, Failure, Fallible};
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{Flag, Flow, Lease, Watch};
 use enclave_calls_core::sync::Mutex;
-use enclave_calls_core::trusted::reserved;
 use enclave_calls_core::wire::Message;
 use enclave_calls_policy::constants::TASK_POLLING;
 
@@ -110,12 +110,19 @@ impl<'a> Driver<'a, '_> {
             }
             Stage::New | Stage::Over => {}
         }
-        self.job.outcome.get_or_insert_with(|| Err(error.with_may_have_run(may_have_run)));
+        self.settle(Err(error.with_may_have_run(may_have_run)));
         self.job.request = Request::default();
-        self.job.terms = Terms { paused: self.job.terms.paused.take(), ..Terms::default() };
+        let receipt = self.job.terms.receipt.take().filter(|_| !matches!(self.job.stage, Stage::Over));
+        self.job.terms = Terms { paused: self.job.terms.paused.take(), receipt, ..Terms::default() };
         if matches!(self.job.stage, Stage::Over) && self.job.terms.paused.is_some() {
             self.job.stage = Stage::New;
         }
+    }
+
+    /// The first outcome counts.
+    fn settle(&mut self, outcome: Fallible) {
+        let error = self.job.outcome.get_or_insert(outcome).as_ref().err();
+        self.job.terms.receipt.iter().for_each(|receipt| receipt.note(error.map(|error| &**error)));
     }
 
     fn acquire_slot(&mut self) -> Next<'a> {
@@ -223,7 +230,7 @@ impl<'a> Driver<'a, '_> {
             (Ok(()), Some(_)) => self.job.stage = Stage::New,
             (Err(error), Some(_)) => self.give_up(error),
             (outcome, None) => {
-                self.job.outcome.get_or_insert(outcome);
+                self.settle(outcome);
                 self.job.terms = Terms::default();
             }
         }

@@ -58,6 +58,17 @@ impl Reactor {
         self.track(Job { stage: Stage::New, method, request, terms, ..Job::default() })
     }
 
+    /// Makes a call that nobody waits for.
+    pub fn send(&self, method: u16, bytes: &[u8]) {
+        let mut request = PooledBuffer::default();
+        request.extend_from_slice(bytes);
+        let job = Job { stage: Stage::New, method, request: (request, None), outcome: Some(Ok(())), ..Job::default() };
+        // In a forked child, a lock may have been taken for good.
+        if !self.connection.channel.is_forked() {
+            self.drive(&Arc::new(Mutex::new(job)), |driver| driver.advance(false));
+        }
+    }
+
     /// Polls a call whose request fits in its window, and so goes out whole. Takes the call over, unless that ends it.
     #[inline(never)]
     pub fn adopt(

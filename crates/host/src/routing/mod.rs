@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::composition::Table;
 use enclave_calls_core::interface::Route;
 use enclave_calls_core::protocol::Link;
 use enclave_calls_policy::lanes::{self, Choice, LANES_PER_METHOD};
-use enclave_calls_policy::methods::{Methods, Trait};
+use enclave_calls_policy::methods::Methods;
 use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::stats::Outcome;
 use enclave_calls_policy::{graphs, Sample, Traits, Tuner};
@@ -38,8 +39,13 @@ pub struct Router {
 
 impl Router {
     /// Calls on `Auto` take the ordinary route until [`Router::start`].
-    pub fn new(channel: &Arc<Channel>, traits: [Trait; 2], settings: &Settings) -> Result<Self, String> {
-        let methods = Methods::new(traits, settings.route, &settings.method_routes)?;
+    pub fn new(channel: &Arc<Channel>, table: &Table, settings: &Settings) -> Result<Self, String> {
+        let [ecalls, ocalls] = [Direction::Ecall, Direction::Ocall].map(|direction| {
+            Vec::from_iter(
+                table.methods(direction).map(|(interface, _, method)| (interface.name, method.name, method.route)),
+            )
+        });
+        let methods = Methods::new(table.name, [&ecalls, &ocalls], settings.route, &settings.method_routes)?;
         let lanes = methods.entries.len() * LANES_PER_METHOD;
         let router = Self {
             channel: channel.clone(),
@@ -47,7 +53,7 @@ impl Router {
             tuners: (0..lanes).map(|_| Sampled::new((lanes::first_tuner(Route::Ordinary, false, 0), 0))).collect(),
             tallies: Tallies::new(channel.region.geometry(), lanes),
             transitions: Default::default(),
-            graph_times: traits[0].1.iter().map(|_| AtomicU64::new(graphs::UNKNOWN)).collect(),
+            graph_times: ecalls.iter().map(|_| AtomicU64::new(graphs::UNKNOWN)).collect(),
             overran_at: methods.entries.iter().map(|_| AtomicU64::new(0)).collect(),
             methods,
         };

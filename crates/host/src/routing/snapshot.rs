@@ -23,8 +23,9 @@ pub fn snapshot(router: &Router) -> Stats {
     let (mut stats, channel) = (Stats::default(), &router.channel);
     (stats.backend, stats.transition) = (channel.backend.into(), Duration::from_nanos(router.transition()));
     (stats.in_flight, stats.waiting) = (channel.line.leases.in_use(), channel.line.waiting());
-    stats.ecalls = router.methods.ecalls().map(method).collect();
-    stats.ocalls = router.methods.ocalls().map(method).collect();
+    let exists = |&index: &usize| !router.methods.entries[index].name.is_empty();
+    stats.ecalls = router.methods.ecalls().filter(exists).map(method).collect();
+    stats.ocalls = router.methods.ocalls().filter(exists).map(method).collect();
     stats.refused_syscalls = refusals::counts(&channel.region.control().refusals);
     stats.enclave_pool.tasks_preexecuted = channel.region.control().tasks_preexecuted.load(Relaxed);
     for (direction, pool) in [(Direction::Ecall, &mut stats.enclave_pool), (Direction::Ocall, &mut stats.host_pool)] {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use enclave_calls_core::boundary::layout::{FIRST_LOCAL_THREAD, MAX_WORKERS};
-use enclave_calls_policy::placement::{note_caller, Affinity};
+use enclave_calls_policy::placement::{note_caller, of_caller, of_thread, Affinity};
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
 use nix::unistd::Pid;
 
@@ -112,7 +112,7 @@ impl Placement {
 
     /// The cores that an explicit affinity gives thread `number` of either side.
     fn explicit_cores(&self, number: usize) -> Option<&[usize]> {
-        self.affinity.of_thread(&self.cores, Some(number).filter(|&number| number < MAX_WORKERS))
+        of_thread(self.affinity, &self.cores, Some(number).filter(|&number| number < MAX_WORKERS))
     }
 
     pub fn pin_enclave_threads(&self) {
@@ -131,7 +131,7 @@ impl Placement {
     }
 
     pub fn pin_caller(&self) -> std::io::Result<()> {
-        let cores = self.affinity.of_caller(&self.cores, self.pinned_callers.fetch_add(1, Relaxed));
+        let cores = of_caller(self.affinity, &self.cores, self.pinned_callers.fetch_add(1, Relaxed));
         Ok(cores.map_or(Ok(()), |cores| cores::confine(THIS_THREAD, cores))?)
     }
 

@@ -33,4 +33,13 @@ trait Types {
 #[enclave_calls::ecalls(handler = Types)]
 trait Misspelt {}
 
+#[enclave_calls::ecalls(object)]
+trait Session: Members {
+    fn finish(self);
+    fn new(&self);
+}
+
+#[enclave_calls::ecalls(object, ocalls = Types)]
+trait Launched {}
+
 fn main() {}

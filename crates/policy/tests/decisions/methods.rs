@@ -1,15 +1,15 @@
 //! Which setting gives a method its route.
 
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::{Method, Route};
-use enclave_calls_policy::methods::{Methods, Trait};
+use enclave_calls_core::interface::Route;
+use enclave_calls_policy::methods::{Declared, Methods};
 
-const VAULT: Trait =
-    Trait("Vault", &[Method { name: "sign", route: Some(Route::Ordinary) }, Method { name: "read", route: None }]);
-const FILES: Trait = Trait("Files", &[Method { name: "read", route: None }]);
+const VAULT: &[Declared] = &[("Vault", "sign", Some(Route::Ordinary)), ("Vault", "read", None)];
+const FILES: &[Declared] = &[("Files", "read", None)];
 
 fn methods(by_name: &[(&str, Route)]) -> Result<Methods, String> {
     Methods::new(
+        "Vault",
         [VAULT, FILES],
         Route::Auto,
         &Vec::from_iter(by_name.iter().map(|&(name, route)| (name.into(), route))),

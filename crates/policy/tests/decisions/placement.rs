@@ -1,17 +1,17 @@
 //! The cores that each affinity gives out, and those that workers are kept off.
 
-use enclave_calls_policy::placement::{note_caller, Affinity, Topology};
+use enclave_calls_policy::placement::{note_caller, of_caller, of_thread, Affinity, Topology};
 
 const CORES: &[usize] = &[2, 3, 6, 7];
 
 #[test]
 fn floating_pins_nothing() {
-    assert_eq!((Affinity::Floating.of_thread(CORES, Some(0)), Affinity::Floating.of_caller(CORES, 0)), (None, None));
+    assert_eq!((of_thread(Affinity::Floating, CORES, Some(0)), of_caller(Affinity::Floating, CORES, 0)), (None, None));
 }
 
 #[test]
 fn grouping_keeps_workers_and_callers_apart_unless_there_is_one_core() {
-    let halves = |cores| [Affinity::Grouping.of_caller(cores, 5), Affinity::Grouping.of_thread(cores, Some(5))];
+    let halves = |cores| [of_caller(Affinity::Grouping, cores, 5), of_thread(Affinity::Grouping, cores, Some(5))];
     assert_eq!(halves(CORES), [Some(&[2, 3][..]), Some(&[6, 7])]);
     assert_eq!(halves(&[4]), [Some(&[4][..]); 2]);
 }
@@ -19,10 +19,10 @@ fn grouping_keeps_workers_and_callers_apart_unless_there_is_one_core() {
 #[test]
 fn pairing_deals_workers_and_callers_over_the_cores_and_leaves_other_threads() {
     for (number, core) in [(0, 2), (3, 7), (4, 2)] {
-        let pair = [Affinity::Pairing.of_caller(CORES, number), Affinity::Pairing.of_thread(CORES, Some(number))];
+        let pair = [of_caller(Affinity::Pairing, CORES, number), of_thread(Affinity::Pairing, CORES, Some(number))];
         assert_eq!(pair, [Some(&[core][..]); 2]);
     }
-    assert_eq!(Affinity::Pairing.of_thread(CORES, None), None);
+    assert_eq!(of_thread(Affinity::Pairing, CORES, None), None);
 }
 
 // Each core's `thread_siblings_list`, on machines that the hwloc project has recorded: 8em64t-4c2t, 8ia64-2s2c2t and
@@ -62,7 +62,7 @@ fn grouping_splits_no_physical_core_and_pairing_uses_each_before_any_twice() {
         Topology::new(lists).order(affinity, &mut cores);
         cores
     };
-    assert_eq!(Affinity::Grouping.of_thread(&order(APART, Affinity::Grouping), Some(0)), Some(&[2, 6, 3, 7][..]));
+    assert_eq!(of_thread(Affinity::Grouping, &order(APART, Affinity::Grouping), Some(0)), Some(&[2, 6, 3, 7][..]));
     assert_eq!(order(ADJACENT, Affinity::Pairing), [0, 2, 4, 6, 1, 3, 5, 7]);
     assert_eq!(order(HYBRID, Affinity::Pairing), [0, 2, 4, 5, 6, 7, 1, 3]);
 }

@@ -1,14 +1,15 @@
 //! Any bytes as the arguments of a generated dispatcher.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
-use enclave_calls::Serves;
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::{owned_reply, Call, Interface};
-use enclave_calls_core::wire::{Fingerprint, Message};
+use enclave_calls_core::composition::Dispatcher;
+use enclave_calls_core::interface::{owned_reply, Call};
+use enclave_calls_core::wire::Message;
 use hostile_enclave::Tree;
 
-use crate::{payload, Script};
+use crate::{handlers, payload, Script};
 
 /// Small, so that a short input can reach it.
 const LIMIT: usize = 16 * 1024;
@@ -51,15 +52,13 @@ impl Shapes for Identity {
 }
 
 fn dispatch(method: u16, arguments: &[u8]) -> Option<Vec<u8>> {
-    static TRACED: std::sync::Once = std::sync::Once::new();
-    TRACED.call_once(|| ShapesProxy::describe(&mut Fingerprint::default()));
+    static DISPATCHER: LazyLock<Dispatcher> = LazyLock::new(|| handlers::dispatcher::<ShapesProxy, _>(Identity));
     let mut result = None;
     let reply = &mut |message: &Message<'_>| {
         assert!(result.replace(owned_reply(message)?).is_none(), "a call was answered twice");
         Ok(())
     };
-    let outcome =
-        ShapesProxy::dispatch(&Identity, Call { method, arguments: &mut arguments.to_vec(), limit: LIMIT, reply });
+    let outcome = DISPATCHER.dispatch(Call { method, arguments: &mut arguments.to_vec(), limit: LIMIT, reply });
     assert_eq!(outcome.is_ok(), result.is_some(), "a call has a result or an error");
     result.map(|reply| reply.to_vec())
 }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use enclave_calls::Failure;
 use enclave_calls_core::boundary::layout::WINDOW_WORDS;
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::Kind;
-use enclave_calls_core::trusted::reserved;
 
 use crate::arena::Arena;
 use crate::lying_host::{in_process, LyingHost, FIRST};

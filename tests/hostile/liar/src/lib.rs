@@ -4,6 +4,7 @@
 pub mod arena;
 pub mod dispatcher;
 pub mod graph;
+mod handlers;
 pub mod lying_enclave;
 pub mod lying_host;
 mod moves;

@@ -2,10 +2,12 @@
 //! would wait or wake. The host here is the library's state machines without its threads, so a run can be repeated.
 
 use std::cell::{OnceCell, RefCell};
+use std::sync::LazyLock;
 
-use enclave_calls::{CallError, Ending, Serves};
+use enclave_calls::{CallError, Ending};
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, Region, Word};
+use enclave_calls_core::composition::Dispatcher;
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::{read_reply, Call};
 use enclave_calls_core::protocol::{
@@ -17,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde::Serialize;
 
 use crate::arena::{Arena, View};
-use crate::{payload, Liar, MESSAGE_LIMIT};
+use crate::{handlers, payload, Liar, MESSAGE_LIMIT};
 
 struct HonestHost {
     region: Region,
@@ -132,7 +134,8 @@ impl Side for HonestHost {
     }
 
     fn dispatch(&self, _: &Link<'_>, call: Call<'_>) -> Fallible {
-        PeerProxy::dispatch(&Mirror, call)
+        static DISPATCHER: LazyLock<Dispatcher> = LazyLock::new(|| handlers::dispatcher::<PeerProxy, _>(Mirror));
+        DISPATCHER.dispatch(call)
     }
 
     fn check(&self) -> Fallible {

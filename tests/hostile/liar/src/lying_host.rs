@@ -6,10 +6,11 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
 
-use enclave_calls::{Ecalls, Ending};
+use enclave_calls::Ending;
 use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_WORKERS};
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{exit_report, Kind};
-use enclave_calls_core::trusted::{entry, reserved, Platform, ServiceFactory, Trusted};
+use enclave_calls_core::trusted::{entry, Platform, ServiceFactory, Trusted};
 use hostile_enclave::{Honest, TargetProxy};
 
 use crate::arena::{Arena, View};
@@ -109,8 +110,8 @@ impl LyingHost {
 
     /// Has the enclave make its state.
     pub fn greet(&self) {
-        thread_local!(static FINGERPRINT: u64 = TargetProxy::fingerprint());
-        self.call(reserved::HELLO, FINGERPRINT.with(payload::encoded));
+        self.call(reserved::HELLO, payload::greeting());
+        self.call(reserved::CONSTRUCT, Vec::new());
     }
 
     /// Tells the enclave that nobody will answer any more.

@@ -2,15 +2,17 @@
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use enclave_calls::{CallError, Ecalls, Failure};
 use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::composition::matching::Listing;
+use enclave_calls_core::composition::Named;
 use enclave_calls_core::graph::{Piece, FEEDS, KEPT};
-use enclave_calls_core::interface::{owned_reply, Interface};
+use enclave_calls_core::interface::owned_reply;
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol;
-use enclave_calls_core::trusted::reserved;
-use enclave_calls_core::wire::{Codec, Fingerprint, Message, Same, Traced};
+use enclave_calls_core::wire::{Codec, Message, Same, Traced};
 use hostile_enclave::{PeerProxy, TargetProxy, Tree};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
@@ -24,7 +26,7 @@ const ECALLS: [&str; 6] = ["add", "echo", "relay", "inspect", "reverse", "count_
 pub fn codec<T: Serialize + DeserializeOwned + 'static>() -> Codec<Same> {
     static SCHEMAS: Mutex<BTreeMap<TypeId, &Traced>> = Mutex::new(BTreeMap::new());
     let traced = *SCHEMAS.lock().unwrap().entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::default()));
-    traced.describe(&mut Fingerprint::default(), &|probe| probe.run::<T>(Same));
+    traced.trace(&|probe| probe.run::<T>(Same));
     Codec(traced, Same)
 }
 
@@ -35,29 +37,38 @@ pub fn encoded<T: Serialize + DeserializeOwned + 'static>(value: &T) -> Vec<u8> 
     owned_reply(&message).expect("the value can be encoded").to_vec()
 }
 
+/// What an honest host greets the enclave with.
+pub fn greeting() -> Vec<u8> {
+    static GREETING: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let listing = Listing::of(&TargetProxy::table()).expect("the traits have few methods");
+        owned_reply(&Message::own(usize::MAX, &listing)).expect("a listing can be encoded").to_vec()
+    });
+    GREETING.clone()
+}
+
 /// The report of a failed call.
 pub fn failure(reason: Failure, may_have_run: bool) -> Vec<u8> {
     owned_reply(&protocol::report(&CallError::Failed { reason, may_have_run })).expect("a report is short").to_vec()
 }
 
 /// The number of the method of `I` that has this name.
-pub fn number<I: Interface>(name: &str) -> u16 {
-    I::METHODS.iter().position(|method| method.name == name).expect("the trait has the method") as u16
+pub fn number<I: Named>(name: &str) -> u16 {
+    I::own().methods.iter().position(|method| method.name == name).expect("the trait has the method") as u16
 }
 
 fn name(direction: Direction, method: u16) -> &'static str {
-    let methods = if direction == Direction::Ecall { TargetProxy::METHODS } else { PeerProxy::METHODS };
+    let methods = if direction == Direction::Ecall { TargetProxy::own().methods } else { PeerProxy::own().methods };
     methods.get(usize::from(method)).map_or("", |method| method.name)
 }
 
 /// A method's number, which now and then is the library's own or nobody's.
 pub fn method(script: &mut Script, direction: Direction) -> u16 {
     match (script.below(16), direction) {
-        (15, _) => script.pick(&[reserved::HELLO, reserved::PING, 9, 3999, 4000, 0xffb]),
+        (15, _) => script.pick(&[reserved::HELLO, reserved::PING, 9, 3999, 4000, reserved::CONSTRUCT]),
         (12, Direction::Ecall) => reserved::CONTINUE,
         (13 | 14, Direction::Ecall) => reserved::GRAPH,
         (_, Direction::Ecall) => number::<TargetProxy>(script.pick(&ECALLS)),
-        (_, Direction::Ocall) => script.below(PeerProxy::METHODS.len()) as u16,
+        (_, Direction::Ocall) => script.below(PeerProxy::own().methods.len()) as u16,
     }
 }
 
@@ -92,7 +103,7 @@ pub fn request(script: &mut Script, direction: Direction, method: u16) -> Vec<u8
         "reverse" => [encoded(&script.bytes(20)), encoded(&script.pick(&[0u32, 5, 300]))].concat(),
         "fill" => encoded(&(script.size() as u32)),
         "count_in_tasks" => encoded(&(script.below(12) as u8)),
-        _ if method == reserved::HELLO => encoded(&TargetProxy::fingerprint()),
+        _ if method == reserved::HELLO => greeting(),
         _ if method == reserved::GRAPH => graph(script),
         _ if method == reserved::CONTINUE => encoded(&(script.below(4) as u64)),
         _ => Vec::new(),

@@ -8,8 +8,9 @@ use enclave_calls::{CallError, Ending, Failure, Violation};
 use enclave_calls_core::boundary::layout::{Direction, MAX_SLOTS, WINDOW_WORDS};
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::graph::{read_failure, Piece};
+use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{Kind, NESTING_LIMIT};
-use enclave_calls_core::trusted::{entry, reserved};
+use enclave_calls_core::trusted::entry;
 use hostile_enclave::{PeerProxy, TargetProxy};
 use liar::arena::{Arena, View};
 use liar::lying_host::{in_process, LyingHost, FIRST, HAS_CRASHED};
@@ -88,7 +89,7 @@ fn no_method_runs_before_the_greeting_and_there_is_no_second_one() {
 #[test]
 fn unknown_methods_and_slots_are_refused() {
     let host = greeted();
-    for unknown in [9, 4000, 0xffb] {
+    for unknown in [9, 4000, 0xffa, reserved::CONSTRUCT] {
         host.call(unknown, Vec::new());
         assert_refused(&host, "no such method");
     }

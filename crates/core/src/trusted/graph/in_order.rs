@@ -5,8 +5,9 @@ use alloc::vec::Vec;
 use core::mem::size_of_val;
 
 use super::node::{self, entry_head, reserve, within, Node};
-use super::{Service, Turn};
+use super::Turn;
 use crate::boundary::PooledBuffer;
+use crate::composition::Dispatcher;
 use crate::error::{Failure, Fallible};
 use crate::graph::outcome;
 
@@ -66,13 +67,7 @@ impl Buffers {
     /// Runs nodes from the front of `rest` until the turn is over, and returns how many bytes of them are left.
     /// Each result is copied once: to the reply if it is returned, and else to `inside`.
     #[inline(never)]
-    pub fn run(
-        &mut self,
-        turn: &Turn<'_>,
-        service: &dyn Service,
-        mut rest: &mut [u8],
-        limit: usize,
-    ) -> Fallible<usize> {
+    pub fn run(&mut self, turn: &Turn<'_>, service: &Dispatcher, mut rest: &mut [u8], limit: usize) -> Fallible<usize> {
         let Self { reply, inside, joined, locations } = self;
         let mut last = locations.last().copied().unwrap_or(Location::NOWHERE);
         while !rest.is_empty() {

@@ -15,7 +15,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use in_order::Buffers;
 pub use registry::Graphs;
 
-use super::{Program, Runtime, Service};
+use super::{Program, Runtime};
 use crate::boundary::layout::{Demand, Direction};
 use crate::boundary::PooledBuffer;
 use crate::error::{Failure, Fallible};

@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use super::Service;
 use crate::boundary::{self, clamp, PooledBuffer};
+use crate::composition::Dispatcher;
 use crate::error::{CallError, Failure, Fallible};
 use crate::graph::{outcome, too_many_nodes, Piece, FEEDS, KEPT, MAX_NODES};
 use crate::interface::Call;
@@ -87,7 +87,7 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn run(
         self,
-        service: &dyn Service,
+        service: &Dispatcher,
         limit: usize,
         target: &mut PooledBuffer,
         charge: impl Fn(usize) -> usize,

@@ -3,17 +3,19 @@
 mod explorer;
 mod finding;
 mod finish;
+mod outline;
 mod pass;
 mod probe;
 mod samples;
+#[cfg(test)]
+mod tests;
 
+pub use outline::outline;
 pub use probe::Probe;
 
 use super::schema::Schema;
 
 /// The schema of the type that `run` runs its probe on.
 pub fn trace(run: &dyn Fn(Probe<'_>)) -> Schema {
-    let mut explorer = explorer::Explorer::new(run);
-    while explorer.look_at_pending(samples::front) {}
-    finish::schema(explorer)
+    finish::schema(samples::explore(run))
 }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 
 use super::explorer::Explorer;
 use super::pass::Goal;
+use super::probe::Probe;
 use crate::wire::compact::FEW_VARIANTS;
 use crate::wire::described::tag;
 use crate::wire::schema::{Kind, COMPACT};
@@ -36,8 +37,15 @@ pub enum Sample<'p> {
     Varied(&'p [usize]),
 }
 
+/// Reaches every node that samples can lead to.
+pub fn explore<'r>(run: &'r dyn Fn(Probe<'_>)) -> Explorer<'r> {
+    let mut explorer = Explorer::new(run);
+    while explorer.look_at_pending(front) {}
+    explorer
+}
+
 /// A sample of the parts that a pass has to get past to reach node `id`. It ends at the first that has none.
-pub fn front(explorer: &mut Explorer<'_>, id: usize) -> Vec<u8> {
+fn front(explorer: &mut Explorer<'_>, id: usize) -> Vec<u8> {
     let Some((parent, step)) = &explorer.notes[id].parent else { return Vec::new() };
     if !matches!(explorer.nodes[*parent].kind, Kind::Tuple | Kind::Map) {
         return Vec::new();

@@ -7,18 +7,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use enclave_calls_core::error::Inert;
 use enclave_calls_policy::settings::OutputHandler;
 use nix::unistd::Pid;
 
 use crate::os::threads::named;
+use crate::rate::{cost, Rate};
 
 /// A longer line is split.
 const LINE_BYTES: u64 = 4096;
-/// Of escaped text.
-const BYTES_PER_SECOND: usize = 256 << 10;
 /// The bytes that may wait for a slow handler.
 const BACKLOG: usize = 1 << 20;
 const DROPPING: &str = "(the output is over 256 KiB a second, or too fast for its handler, so lines are dropped)";
@@ -48,13 +46,9 @@ pub fn forward(pipe: impl Read, handler: &(dyn Fn(&str) + Sync), last_lines: &Se
             backlog.fetch_add(cost(line), Relaxed);
             let _ = queue.send(line.into());
         };
-        let (mut last, mut second, mut spent, mut dropped) = (VecDeque::new(), Instant::now(), 0, 0);
+        let (mut last, mut rate, mut dropped) = (VecDeque::new(), Rate::new(), 0);
         for line in lines(pipe) {
-            if second.elapsed() >= Duration::from_secs(1) {
-                (second, spent) = (Instant::now(), 0);
-            }
-            spent += cost(&line);
-            let is_over = spent > BYTES_PER_SECOND || backlog.load(Relaxed) > BACKLOG;
+            let is_over = rate.is_over(&line) || backlog.load(Relaxed) > BACKLOG;
             dropped = if is_over { dropped + 1 } else { 0 };
             match dropped {
                 0 => pass_on(&line),
@@ -69,11 +63,6 @@ pub fn forward(pipe: impl Read, handler: &(dyn Fn(&str) + Sync), last_lines: &Se
         last.iter().skip(last.len().saturating_sub(dropped)).for_each(|line| pass_on(line));
         let _ = last_lines.send(last.into());
     });
-}
-
-/// A line counts for more than its text, so that empty ones are bounded too.
-fn cost(line: &str) -> usize {
-    line.len() + 32
 }
 
 fn lines(pipe: impl Read) -> impl Iterator<Item = String> {

@@ -7,15 +7,13 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{Fingerprint, Same, Traced};
+use crate::wire::{Same, Traced};
 
 /// The fingerprint of a type, where the items define what it names.
 macro_rules! print {
     ($shape:ty $(, $definition:item)*) => {{
         $(#[derive(Serialize, Deserialize)] #[allow(dead_code)] $definition)*
-        let mut print = Fingerprint::default();
-        Traced::new().describe(&mut print, &|probe| probe.run::<$shape>(Same));
-        print.finish()
+        Traced::new().trace(&|probe| probe.run::<$shape>(Same))
     }};
 }
 

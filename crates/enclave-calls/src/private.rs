@@ -1,0 +1,113 @@
+//! What generated code calls.
+
+pub use alloc::borrow::ToOwned;
+pub use alloc::boxed::Box;
+pub use alloc::sync::Arc;
+pub use alloc::vec::Vec;
+
+pub use enclave_calls_core::boundary::layout::Direction;
+pub use enclave_calls_core::boundary::Inbox;
+pub use enclave_calls_core::composition::{
+    probe_buffer, AsAwaited, AsBlocking, AsGraph, Chain, Handles, Implements, Inherited, Interface, Method, Named,
+    Services, Table, Target, Trait, Value,
+};
+pub use enclave_calls_core::error::Fallible;
+/// In an enclave, the host's end of a handle does not exist.
+#[cfg(not(feature = "host"))]
+pub use enclave_calls_core::handle::Nobody as Endpoint;
+pub use enclave_calls_core::handle::{AsAny, Guarded, Handle, Object, Place};
+pub use enclave_calls_core::interface::{no_such_method, owned_reply, read_reply, undecoded, Buffers, Call};
+pub use enclave_calls_core::objects::{Carrier, Peer};
+pub use enclave_calls_core::trusted::{serve_plain_constructor, Ecalls, ServiceFactory};
+pub use enclave_calls_core::wire::{Codec, Message, Parts, Pick, Put, Same, Traced};
+#[cfg(feature = "host")]
+pub use enclave_calls_host::{
+    attached, begin, fake_enclave, fake_host, launch, plan_of, proxy_of,
+    sgx::{exit, Attached},
+    target_of, Enclave, Endpoint, Plan,
+};
+#[cfg(feature = "tokio")]
+pub use enclave_calls_host::{
+    call_async, is_brief, launch_async, read_reply_async, target_of_async, AsyncCall, AsyncServices, Elsewhere,
+    ServesAsync,
+};
+#[cfg(feature = "sgx")]
+use enclave_calls_sgx as _;
+#[cfg(feature = "log")]
+pub use log::LevelFilter;
+pub use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The traits whose methods the compiler falls back on, for a type that an inherent method does not take.
+pub mod choices {
+    #[cfg(feature = "host")]
+    pub use enclave_calls_core::wire::PickIo as _;
+    pub use enclave_calls_core::wire::{PickContainer as _, PickOther as _, PutAny as _};
+    #[cfg(feature = "tokio")]
+    pub use enclave_calls_host::Here as _;
+}
+
+/// In an enclave, the host's proxy is only a name.
+#[cfg(not(feature = "host"))]
+pub type Enclave<I> = core::marker::PhantomData<I>;
+
+/// Defines a macro that keeps its input if `$feature` is on for this crate, and else drops it.
+macro_rules! switch {
+    ($name:ident, $feature:literal, $dollar:tt) => {
+        #[cfg(feature = $feature)]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $name { ($dollar($dollar item:tt)*) => { $dollar($dollar item)* }; }
+
+        #[cfg(not(feature = $feature))]
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! $name {
+            ($dollar($dollar item:tt)*) => {};
+        }
+    };
+}
+
+switch!(__if_host, "host", $);
+switch!(__if_tokio, "tokio", $);
+switch!(__if_sgx, "sgx", $);
+
+// Each interface exports one of the next three under its trait's name. For a supertrait, that gives the proxy to
+// inherit from, or else `()`.
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __is_ecalls {
+    (ecalls $proxy:ty) => {
+        $proxy
+    };
+    (ocalls $proxy:ty) => {
+        ()
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __is_ocalls {
+    (ecalls $proxy:ty) => {
+        ()
+    };
+    (ocalls $proxy:ty) => {
+        $proxy
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __is_object {
+    ($($any:tt)*) => {
+        ::core::compile_error!("an object's trait cannot be a supertrait: return a handle from a method")
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __is_plain {
+    ($($any:tt)*) => {
+        ()
+    };
+}
