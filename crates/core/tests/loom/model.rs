@@ -20,8 +20,8 @@ pub struct World {
     ran: std::sync::Mutex<Vec<Vec<u8>>>,
 }
 
-/// The longest message that either side accepts.
-pub const LIMIT: usize = 40;
+/// The longest message that either side accepts: just enough for a failure report.
+pub const LIMIT: usize = 56;
 
 impl World {
     pub fn new(slots: usize) -> Arc<Self> {
