@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use enclave_calls_core::boundary::layout::{FIRST_LOCAL_THREAD, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{FIRST_LOCAL_THREAD, MAX_LOCAL_THREADS, MAX_WORKERS};
 use enclave_calls_policy::placement::{note_caller, of_caller, of_thread, Affinity};
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
 use nix::unistd::Pid;
@@ -70,9 +70,11 @@ impl Placement {
         }
     }
 
-    /// Keeps it on `core`, if the user allows that core.
+    /// Keeps it on `core`, if the user allows that core and has not given it others.
     pub fn keep_on(&self, thread: usize, core: usize) {
-        self.place(thread, |allowed| only(core, allowed));
+        if self.explicit_cores(thread).is_none() {
+            self.place(thread, |allowed| only(core, allowed));
+        }
     }
 
     /// Has the host's worker, if it `is_asleep`, wake on this thread's core. The kernel would pick the idle one of
@@ -116,7 +118,7 @@ impl Placement {
     }
 
     pub fn pin_enclave_threads(&self) {
-        for number in 0..FIRST_LOCAL_THREAD {
+        for number in 0..FIRST_LOCAL_THREAD + MAX_LOCAL_THREADS {
             let pin = |cores| cores::confine(self.id_of(number)?, cores).ok();
             self.explicit_cores(number).and_then(pin);
         }
