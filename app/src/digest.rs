@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use backends::Choice;
-use digest_enclave::{DigestProxy, Files, Hasher, BLOCK_BYTES};
+use digest_enclave::{BLOCK_BYTES, DigestProxy, Files, Hasher};
 
 use crate::operand;
 

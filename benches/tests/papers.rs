@@ -5,13 +5,13 @@ use std::io::Write;
 
 use backends::Kind;
 use benches::harness::Bench;
-use benches::suites::micro_host::{call, swept, Fixture, Workload};
+use benches::suites::Suite;
+use benches::suites::micro_host::{Fixture, Workload, call, swept};
 use benches::suites::papers::isolation::Isolated;
 use benches::suites::papers::sgxjail::decrypt;
-use benches::suites::Suite;
 use enclave_calls::Route;
 use micro_enclave::Mitigation;
-use nix::sched::{sched_getaffinity, CpuSet};
+use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
 fn skip(what: &str) {

@@ -7,9 +7,9 @@ use enclave_calls_core::boundary::layout::{Direction, Phase};
 use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::graph::outcome::PAUSED;
-use enclave_calls_core::interface::reserved;
 use enclave_calls_core::interface::Call;
-use enclave_calls_core::protocol::{self, serving, Link, Side, Watch};
+use enclave_calls_core::interface::reserved;
+use enclave_calls_core::protocol::{self, Link, Side, Watch, serving};
 use enclave_calls_core::wire::Message;
 
 use crate::channel::Channel;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use enclave_calls_core::protocol::Lease;
 
-use super::checker::{check, spawn, Outcomes};
-use super::world::{channel, Signal};
+use super::checker::{Outcomes, check, spawn};
+use super::world::{Signal, channel};
 use crate::channel::{Channel, Ticket};
 
 fn join(channel: &Channel) -> (Ticket, Arc<Signal>) {

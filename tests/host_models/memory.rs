@@ -24,7 +24,7 @@ impl Mapping {
     }
 
     pub fn region(self: &Arc<Self>) -> io::Result<Region> {
-        Ok(Region::modelled(self.0 .0[0]))
+        Ok(Region::modelled(self.0.0[0]))
     }
 
     pub fn release(&self, _: Range<usize>) {}

@@ -3,9 +3,9 @@
 use enclave_calls_core::error::{Ending, Failure};
 use enclave_calls_core::interface::reserved;
 
-use super::checker::{check, spawn, Outcomes};
+use super::checker::{Outcomes, check, spawn};
 use super::enclave::GRAPH_NAME;
-use super::world::{finish, World, REVERSE};
+use super::world::{REVERSE, World, finish};
 
 /// More than a window, so that somebody has to move the rest.
 const LONG: &[u8] = b"abcdefghijklmnopqrstuvwx";

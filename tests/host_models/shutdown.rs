@@ -3,9 +3,9 @@
 
 use enclave_calls_core::interface::reserved;
 
-use super::checker::{check, spawn, Outcomes};
+use super::checker::{Outcomes, check, spawn};
 use super::enclave::GRAPH_NAME;
-use super::world::{channel, finish, World, REVERSE};
+use super::world::{REVERSE, World, channel, finish};
 use crate::channel::Channel;
 
 /// The first steps of a shutdown. Says whether it found no call left.

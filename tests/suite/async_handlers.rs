@@ -1,9 +1,9 @@
 //! OCALL handlers that are `async fn`.
 
-use conformance_enclave::{pattern, SubjectAsyncProxy, SubjectProxy};
+use conformance_enclave::{SubjectAsyncProxy, SubjectProxy, pattern};
 use enclave_calls::{Backend, Failure};
 
-use crate::rig::{assert_mentions, eventually, interrupted, on_one_thread, refused, AsyncDesk, Place, MIB, PATIENCE};
+use crate::rig::{AsyncDesk, MIB, PATIENCE, Place, assert_mentions, eventually, interrupted, on_one_thread, refused};
 
 async fn launch(backend: Backend<SubjectProxy>, quorum: usize) -> SubjectAsyncProxy {
     SubjectProxy::launch_async_with(backend, move |proxy| AsyncDesk::new(proxy, quorum)).await.unwrap()

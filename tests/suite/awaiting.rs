@@ -1,15 +1,15 @@
 //! What only awaited calls can do: share a thread, be dropped, be forgotten, and come in crowds.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 use std::time::Duration;
 
 use conformance_enclave::{is_pattern, pattern};
 use enclave_calls::Ending;
 
 use crate::rig::process::memory;
-use crate::rig::{on_one_thread, poll_times, soon, Desk, Place, MIB, PATIENCE};
+use crate::rig::{Desk, MIB, PATIENCE, Place, on_one_thread, poll_times, soon};
 
 /// Counts the turns that other tasks of this runtime get.
 fn count_turns() -> impl Fn() -> u64 {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use conformance_enclave::{pattern, SubjectAsyncProxy, SubjectProxy};
+use conformance_enclave::{SubjectAsyncProxy, SubjectProxy, pattern};
 use enclave_calls::{Backend, CallError, Failure};
 use futures_util::FutureExt;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::rig::{assert_mentions, on_one_thread, on_runtime, on_two_threads, AsyncDesk, Desk, Place, PATIENCE};
+use crate::rig::{AsyncDesk, Desk, PATIENCE, Place, assert_mentions, on_one_thread, on_runtime, on_two_threads};
 
 async fn await_and_now_and_then_block(backend: Backend<SubjectProxy>) {
     let ((enclave, _), mut tasks) = (Desk::launch_async(backend).await, JoinSet::new());

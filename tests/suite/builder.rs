@@ -7,13 +7,13 @@ mod counter;
 use std::fs;
 use std::process::Command;
 
-use cargo_enclave::{run, Build, Mode, Sdk};
+use cargo_enclave::{Build, Mode, Sdk, run};
 use counter::{CounterProxy, Stepper};
 use enclave_calls::{Backend, Ending, LaunchError, Sgx};
 
 use crate::rig::assert_mentions;
 use crate::rig::isolation::has_sdk;
-use crate::rig::project::{fixture, Project};
+use crate::rig::project::{Project, fixture};
 
 const MISTAKES: &str = "[features]\nreads_the_clock = []\nexports_nothing = []\nlinks_std = []";
 

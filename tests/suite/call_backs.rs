@@ -9,7 +9,7 @@ use tokio::sync::{Barrier, Mutex, Notify};
 use tokio::task::JoinSet;
 
 use crate::rig::{
-    eventually, join_all, on_one_thread, on_two_threads, refused, soon, AsyncDesk, Case, Place, PATIENCE,
+    AsyncDesk, Case, PATIENCE, Place, eventually, join_all, on_one_thread, on_two_threads, refused, soon,
 };
 
 #[track_caller]

@@ -6,7 +6,7 @@ use enclave_calls::{CallError, Failure};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 
-use crate::rig::{assert_mentions, refused, samples, Case, Place, MIB};
+use crate::rig::{Case, MIB, Place, assert_mentions, refused, samples};
 
 /// Every length up to 300, which covers the header's line and the small buffers, and those around the inbox, a
 /// chunk, the window, and the largest buffer that is kept. The margin allows for what a message adds to its bytes.

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use cargo_enclave::{run, Config, Mode, Sdk, Signing};
+use cargo_enclave::{Config, Mode, Sdk, Signing, run};
 
 use crate::rig::isolation::{has_sdk, subject_image};
-use crate::rig::project::{fixture, library_folder, target_folder, Project};
+use crate::rig::project::{Project, fixture, library_folder, target_folder};
 use crate::rig::{assert_mentions, development_key};
 
 #[test]

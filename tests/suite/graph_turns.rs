@@ -8,7 +8,7 @@ use std::time::Duration;
 use enclave_calls::{CallError, Ending, Failure};
 
 use crate::rig::{
-    eventually, interrupted, join_all, on_one_thread, poll_times, refused, soon, Case, Client, Desk, Place, PATIENCE,
+    Case, Client, Desk, PATIENCE, Place, eventually, interrupted, join_all, on_one_thread, poll_times, refused, soon,
 };
 
 /// Runs a batch whose calls wait at the gates `first..first + len`, and counts those that succeed.

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::rig::isolation::skip;
-use crate::rig::{assert_mentions, interrupted, refused, samples, Case, MIB};
+use crate::rig::{Case, MIB, assert_mentions, interrupted, refused, samples};
 
 /// A call whose operands are results of earlier calls.
 #[derive(Debug)]

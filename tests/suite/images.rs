@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::rig::{assert_mentions, unsigned_twin, Place};
+use crate::rig::{Place, assert_mentions, unsigned_twin};
 
 on! { sgx_backends:
     fn a_missing_unsigned_or_damaged_image_is_refused_with_its_path_and_the_cause(place: &Place) {

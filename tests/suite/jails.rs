@@ -1,12 +1,12 @@
 //! What both kinds of jail do, and what panics do where they unwind. `hostile` tests the filter call by call.
 
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use enclave_calls::{Backend, Ending};
 use nix::sys::signal::Signal;
 
-use crate::rig::{assert_mentions, process, Case, Place, MIB, PATIENCE};
+use crate::rig::{Case, MIB, PATIENCE, Place, assert_mentions, process};
 
 #[enclave_calls::ocalls]
 trait Around {

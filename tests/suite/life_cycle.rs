@@ -7,11 +7,11 @@ use std::time::Duration;
 use conformance_enclave::SubjectProxy;
 use enclave_calls::{Backend, CallError, Ending, Failure};
 use nix::sys::signal::Signal;
-use nix::sys::wait::{waitpid, WaitStatus};
-use nix::unistd::{fork, ForkResult};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, fork};
 
 use crate::rig::isolation::this_test;
-use crate::rig::{assert_mentions, eventually, interrupted, process, Case, Client, Place, MIB, PATIENCE};
+use crate::rig::{Case, Client, MIB, PATIENCE, Place, assert_mentions, eventually, interrupted, process};
 
 fn ended<T>(cause: &Ending, may_have_run: bool) -> Result<T, CallError> {
     Err(CallError::Ended { cause: cause.clone(), may_have_run })

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use enclave_calls::Backend;
 
 use crate::rig::assert_mentions;
-use crate::rig::project::{fixture, Project};
+use crate::rig::project::{Project, fixture};
 
 /// The compiler's wording changes between versions, so only the lines are checked.
 #[test]

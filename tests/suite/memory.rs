@@ -6,7 +6,7 @@ use conformance_enclave::{heap, pattern};
 use enclave_calls::{Backend, Route};
 
 use crate::rig::process::memory;
-use crate::rig::{eventually, Case, Client, Place, MIB};
+use crate::rig::{Case, Client, MIB, Place, eventually};
 
 fn resident(client: &Client, field: &str) -> usize {
     memory(std::process::id(), field).max(client.jail_id().map_or(0, |jail| memory(jail, field)))

@@ -3,7 +3,7 @@
 use enclave_calls::{Backend, LaunchError};
 use enclave_calls_host::behind;
 
-use crate::rig::{assert_mentions, Place};
+use crate::rig::{Place, assert_mentions};
 
 /// A version of one interface. Each differs from the first in one place.
 macro_rules! versions {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use conformance_enclave::SubjectProxy;
 use enclave_calls::{Backoff, CallError, Ending, Failure, Supervised};
 
-use crate::rig::{eventually, interrupted, on_one_thread, poll_times, process, soon, Case, Desk, Place, PATIENCE};
+use crate::rig::{Case, Desk, PATIENCE, Place, eventually, interrupted, on_one_thread, poll_times, process, soon};
 
 const BRIEF: Duration = Duration::from_millis(20);
 

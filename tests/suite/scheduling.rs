@@ -5,11 +5,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use enclave_calls::{MethodStats, Reason, Route};
-use nix::sched::{sched_getaffinity, sched_setaffinity, CpuSet};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::rig::isolation::skip;
-use crate::rig::{eventually, join_all, Case, Client, Place, PATIENCE};
+use crate::rig::{Case, Client, PATIENCE, Place, eventually, join_all};
 
 /// This thread's cores and scheduling policy.
 fn scheduling() -> (CpuSet, String) {

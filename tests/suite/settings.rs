@@ -6,7 +6,7 @@ use std::time::Duration;
 use conformance_enclave::SubjectProxy;
 use enclave_calls::{Affinity, Backend, Ending, LaunchError, Reason, Route, Stats};
 
-use crate::rig::{assert_mentions, eventually, Case, Place};
+use crate::rig::{Case, Place, assert_mentions, eventually};
 
 type Setting = fn(Backend<SubjectProxy>) -> Backend<SubjectProxy>;
 

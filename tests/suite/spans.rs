@@ -3,7 +3,7 @@
 use conformance_enclave::shapes::Even;
 use tracing_subscriber::fmt::format::FmtSpan;
 
-use crate::rig::{assert_mentions, Case, Place};
+use crate::rig::{Case, Place, assert_mentions};
 
 on! { every_backend:
     fn spans_and_events_name_methods_but_hold_no_argument_or_result(place: &Place) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use conformance_enclave::{SubjectAsyncProxy, SubjectProxy};
 use enclave_calls::{Backend, Backoff, Ending, Supervised};
 
-use crate::rig::{on_one_thread, soon, Desk, Place, PATIENCE};
+use crate::rig::{Desk, PATIENCE, Place, on_one_thread, soon};
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(16) };
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use conformance_enclave::tasks::{mix, Outcome, Step};
+use conformance_enclave::tasks::{Outcome, Step, mix};
 use enclave_calls::TaskError;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::rig::{eventually, samples, Case, Place, PATIENCE};
+use crate::rig::{Case, PATIENCE, Place, eventually, samples};
 
 /// Steps, and the order in which their values are asked for. Some are asked for twice, and some never.
 fn plans() -> impl Strategy<Value = (Vec<Step>, Vec<usize>)> {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use enclave_calls::Failure;
 
-use crate::rig::{assert_mentions, join_all, refused, Case, Place, MIB};
+use crate::rig::{Case, MIB, Place, assert_mentions, join_all, refused};
 
 /// How many of the enclave's methods may be on one stack.
 const NESTING_LIMIT: u32 = 16;

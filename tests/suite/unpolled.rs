@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use conformance_enclave::{heap, is_pattern, pattern};
-use futures_util::{stream, StreamExt};
+use futures_util::{StreamExt, stream};
 
-use crate::rig::{on_one_thread, poll_times, soon, Desk, Place, MIB};
+use crate::rig::{Desk, MIB, Place, on_one_thread, poll_times, soon};
 
 on! { every_backend:
     fn a_small_call_finishes_in_the_body_of_a_buffered_stream_of_long_ones(place: &Place) {

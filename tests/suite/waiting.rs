@@ -5,7 +5,7 @@ use std::time::Duration;
 use conformance_enclave::pattern;
 use enclave_calls::Failure;
 
-use crate::rig::{eventually, interrupted, refused, Case, Client, MIB, PATIENCE};
+use crate::rig::{Case, Client, MIB, PATIENCE, eventually, interrupted, refused};
 
 const BRIEF: Duration = Duration::from_millis(20);
 

@@ -7,9 +7,9 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::{BoxError, Router};
 use clap::value_parser;
+use tower::ServiceBuilder;
 use tower::limit::GlobalConcurrencyLimitLayer;
 use tower::load_shed::error::Overloaded;
-use tower::ServiceBuilder;
 
 use crate::refusal::Refusal;
 

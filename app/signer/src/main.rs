@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
 use clap::Parser;
 use enclave_calls::{Backend, Backoff, LaunchError, Supervised};
 use signer::Limits;
 use signer_enclave::{Keys, SignerAsyncProxy, SignerProxy};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{signal, SignalKind};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 /// An HTTP signing service whose keys stay in an enclave.

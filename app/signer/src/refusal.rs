@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
+use axum::Json;
 use axum::extract::rejection::{BytesRejection, JsonRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::Json;
 use enclave_calls::{CallError, Ending};
 use serde_json::json;
 

@@ -3,18 +3,18 @@
 use std::future::Future;
 
 use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, JsonRejection};
 use axum::extract::State;
+use axum::extract::rejection::{BytesRejection, JsonRejection};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use enclave_calls::CallError;
 use serde::Deserialize;
-use serde_json::{json, Value};
+use serde_json::{Value, json};
 use signer_enclave::Signed;
 
 use crate::refusal::Refusal;
-use crate::{metrics, Enclave, Limits};
+use crate::{Enclave, Limits, metrics};
 
 type Answer = Result<Json<Value>, Refusal>;
 

@@ -1,9 +1,9 @@
 //! The frames of a pcap or pcapng file, from bytes that arrive in pieces of any size.
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use pcap_parser::nom::Err::Incomplete;
-use pcap_parser::pcapng::{parse_block_be, parse_block_le, Block};
-use pcap_parser::{parse_pcap_frame, parse_pcap_frame_be, parse_pcap_header, Linktype, PcapError};
+use pcap_parser::pcapng::{Block, parse_block_be, parse_block_le};
+use pcap_parser::{Linktype, PcapError, parse_pcap_frame, parse_pcap_frame_be, parse_pcap_header};
 
 /// The largest frame or block. libpcap refuses larger ones too.
 pub const MOST_BLOCK_BYTES: usize = 16 << 20;

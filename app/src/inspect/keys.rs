@@ -3,12 +3,12 @@
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 
-use anyhow::{anyhow, ensure, Context, Error, Result};
-use crossbeam_channel::{bounded, never, Receiver};
-use inspect_enclave::{InspectProxy, Parcel, Stock, MOST_SESSIONS};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use crossbeam_channel::{Receiver, bounded, never};
+use inspect_enclave::{InspectProxy, MOST_SESSIONS, Parcel, Stock};
 
 use super::channel;
-use super::supplies::{Supplies, FOLLOW_INTERVAL};
+use super::supplies::{FOLLOW_INTERVAL, Supplies};
 
 /// Keys that came after the capture had begun.
 pub enum Delivery {
@@ -34,10 +34,12 @@ impl Delivery {
 /// Gives the enclave what the files hold now. For a live capture, the key log is then followed.
 pub fn from_files(enclave: &InspectProxy, mut supplies: Supplies, is_live: bool) -> Result<Deliveries> {
     supplies.send_backlog(|parcel| check(Delivery::Plain(parcel).hand_to(enclave)?, is_live))?;
-    Ok(follow(is_live, move || loop {
-        match supplies.news()? {
-            Some(parcel) => return Ok(Delivery::Plain(parcel)),
-            None => thread::sleep(FOLLOW_INTERVAL),
+    Ok(follow(is_live, move || {
+        loop {
+            match supplies.news()? {
+                Some(parcel) => return Ok(Delivery::Plain(parcel)),
+                None => thread::sleep(FOLLOW_INTERVAL),
+            }
         }
     }))
 }
@@ -92,11 +94,13 @@ fn follow(is_live: bool, mut next: impl FnMut() -> Result<Delivery> + Send + 'st
         return never();
     }
     let (sender, deliveries) = bounded(64);
-    thread::spawn(move || loop {
-        let delivery = next();
-        let is_last = delivery.is_err();
-        if sender.send(delivery).is_err() || is_last {
-            break;
+    thread::spawn(move || {
+        loop {
+            let delivery = next();
+            let is_last = delivery.is_err();
+            if sender.send(delivery).is_err() || is_last {
+                break;
+            }
         }
     });
     deliveries

@@ -19,12 +19,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backends::Choice;
-pub use batch::{Batch, BATCH_BYTES};
+pub use batch::{BATCH_BYTES, Batch};
 use input::Input;
 use inspect_enclave::{InspectProxy, Inspector};
 use output::Printer;
 pub use pipeline::{Carrier, ReadAhead};
-pub use reassembly::{reassemble, Source};
+pub use reassembly::{Source, reassemble};
 use supplies::{Policy, Supplies};
 
 /// Decrypts the TLS in a capture and matches rules against it. Only alerts and counts leave the enclave.

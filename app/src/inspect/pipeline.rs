@@ -4,12 +4,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use crossbeam_channel::{bounded, never, select, Receiver};
+use crossbeam_channel::{Receiver, bounded, never, select};
 use inspect_enclave::InspectProxy;
 
-use super::batch::{Batch, BATCH_BYTES};
+use super::batch::{BATCH_BYTES, Batch};
 use super::keys::{Deliveries, Delivery};
-use super::reassembly::{reassemble, Source};
+use super::reassembly::{Source, reassemble};
 
 /// A few batches keep the enclave busy, and are still in the cache when it gets them.
 const STORED_BATCHES: usize = 8;

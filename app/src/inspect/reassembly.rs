@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Cursor, ErrorKind, Read};
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail, ensure, Context, Result};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use inspect_enclave::MOST_FLOWS;
 use streams::{Limits, Streams};
 

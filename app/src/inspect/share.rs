@@ -5,12 +5,12 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{anyhow, bail, Context, Result};
-use inspect_enclave::{Parcel, PURPOSE};
+use anyhow::{Context, Result, anyhow, bail};
+use inspect_enclave::{PURPOSE, Parcel};
 use noise_channel::{Channel, Initiator, PublicKey, SecretKey};
 
 use super::channel;
-use super::supplies::{Policy, Supplies, FOLLOW_INTERVAL};
+use super::supplies::{FOLLOW_INTERVAL, Policy, Supplies};
 
 /// Follows a key log, and sends its keys and the rules into the enclave of `app inspect --listen`.
 #[derive(clap::Args)]

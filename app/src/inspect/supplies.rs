@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use inspect_enclave::{Parcel, MOST_RULE_BYTES};
+use inspect_enclave::{MOST_RULE_BYTES, Parcel};
 
 use super::keylog::KeyLog;
 

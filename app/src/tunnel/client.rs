@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{anyhow, Context, Result};
+use anyhow::{Context, Result, anyhow};
 use backends::Choice;
 use enclave_calls::Affinity;
 use tunnel_enclave::batch::{Lane, SERVER};

@@ -5,17 +5,17 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::{anyhow, ensure, Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use backends::Choice;
 use noise_channel::PublicKey;
-use tunnel_enclave::{signer, Identity};
+use tunnel_enclave::{Identity, signer};
 
 use super::control::{self, Managed, Request};
 use super::log::{log, plain};
-use super::{files, Client, End, Name, Pump, Roster, Server, Settings};
+use super::{Client, End, Name, Pump, Roster, Server, Settings, files};
 
 /// Carries IP packets over UDP. The client's keys and middlebox functions are in the enclave.
 #[derive(clap::Args)]

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure, Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
-use tunnel_enclave::link::{decode, encode};
 use tunnel_enclave::MOST_SIGNED_BYTES;
+use tunnel_enclave::link::{decode, encode};
 
 use super::log::log;
 

@@ -5,10 +5,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
-use tun_rs::{DeviceBuilder, GROTable, SyncDevice, IDEAL_BATCH_SIZE, VIRTIO_NET_HDR_LEN};
-use tunnel_enclave::batch::{Batch, Run, DEVICE};
-use tunnel_enclave::link::MOST_PACKET_BYTES;
+use tun_rs::{DeviceBuilder, GROTable, IDEAL_BATCH_SIZE, SyncDevice, VIRTIO_NET_HDR_LEN};
 use tunnel_enclave::Network;
+use tunnel_enclave::batch::{Batch, DEVICE, Run};
+use tunnel_enclave::link::MOST_PACKET_BYTES;
 
 /// The most that one read or write moves, with the room that `tun_rs` wants around it.
 const BURST_BYTES: usize = (64 << 10) + 2 * VIRTIO_NET_HDR_LEN;

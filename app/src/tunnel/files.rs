@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{anyhow, ensure, Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use noise_channel::SecretKey;
 use tunnel_enclave::{Bundle, Chain, MOST_SIGNED_BYTES};
 

@@ -13,7 +13,7 @@ mod server;
 mod socket;
 
 pub use client::Client;
-pub use commands::{run, Arguments};
+pub use commands::{Arguments, run};
 pub use control::Managed;
 pub use device::{Name, Settings};
 pub use pump::{Arrivals, End, Pump};

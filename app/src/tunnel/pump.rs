@@ -8,10 +8,10 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
-use anyhow::{bail, Result};
+use anyhow::{Result, bail};
 use nix::errno::Errno;
-use nix::poll::{poll, PollFd, PollFlags};
-use tunnel_enclave::batch::{self, Batch, Lane, DEVICE};
+use nix::poll::{PollFd, PollFlags, poll};
+use tunnel_enclave::batch::{self, Batch, DEVICE, Lane};
 use tunnel_enclave::link::Millis;
 
 use super::device::{Device, Settings};

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
-use anyhow::{bail, ensure, Error, Result};
+use anyhow::{Error, Result, bail, ensure};
 use ipnet::IpNet;
 use noise_channel::PublicKey;
 use serde::{Deserialize, Deserializer};
-use tunnel_enclave::{from_toml, Network};
+use tunnel_enclave::{Network, from_toml};
 
 /// A checked file.
 pub struct Roster {

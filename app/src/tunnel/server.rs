@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
-use noise_channel::{random, PublicKey, Responder, SecretKey};
+use noise_channel::{PublicKey, Responder, SecretKey, random};
 use serde_json::json;
-use tunnel_enclave::batch::{self, Batch, Lane, DEVICE};
-use tunnel_enclave::link::{self, Datagram, Hello, Millis, Sealed, Session, Welcome, PURPOSE, WELCOME};
-use tunnel_enclave::{headers, Counters, Reason};
+use tunnel_enclave::batch::{self, Batch, DEVICE, Lane};
+use tunnel_enclave::link::{self, Datagram, Hello, Millis, PURPOSE, Sealed, Session, WELCOME, Welcome};
+use tunnel_enclave::{Counters, Reason, headers};
 
 use super::control::Managed;
 use super::files::text;

@@ -12,9 +12,9 @@ use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::thread;
 
-use anyhow::{ensure, Context, Result};
-use nix::sched::{setns, unshare, CloneFlags};
-pub use process::{wait_for, Process};
+use anyhow::{Context, Result, ensure};
+use nix::sched::{CloneFlags, setns, unshare};
+pub use process::{Process, wait_for};
 
 /// A network namespace.
 pub struct Namespace(File);

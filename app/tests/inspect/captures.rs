@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use app::inspect::{reassemble, BATCH_BYTES};
+use app::inspect::{BATCH_BYTES, reassemble};
 use inspect_enclave::{Engine, Finding, Status};
 use serde_json::json;
-use traffic::{pcap, pcapng, Link, Order, Tcp};
+use traffic::{Link, Order, Tcp, pcap, pcapng};
 
-use crate::tool::{capture, ends, packets, sample, sha256, skip, Folder};
+use crate::tool::{Folder, capture, ends, packets, sample, sha256, skip};
 
 #[test]
 fn every_format_byte_order_link_and_ip_version_gives_the_same() {

@@ -1,9 +1,9 @@
 //! Good traffic is inspected in full.
 
 use backends::Kind;
-use traffic::{suites, Peers, Tcp, SUITES};
+use traffic::{Peers, SUITES, Tcp, suites};
 
-use crate::tool::{attack, capture, ends, packets, sample, skip, Folder, RULE};
+use crate::tool::{Folder, RULE, attack, capture, ends, packets, sample, skip};
 
 #[test]
 fn every_suite_is_decrypted_fresh_and_resumed_on_every_backend() {

@@ -1,10 +1,10 @@
 //! The enclave's own guards, which hold whatever the host's half does.
 
 use enclave_calls::Backend;
-use inspect_enclave::{Event, Finding, InspectProxy, Inspector, Parcel, Reports, PURPOSE};
+use inspect_enclave::{Event, Finding, InspectProxy, Inspector, PURPOSE, Parcel, Reports};
 use noise_channel::{Channel, Initiator, PublicKey, SecretKey};
 
-use crate::tool::{ends, RULE};
+use crate::tool::{RULE, ends};
 
 struct Unheard;
 

@@ -1,8 +1,8 @@
 //! A flow that was not fully inspected says why, and the others go on.
 
-use traffic::{pcap, suites, Link, Order, Packet, Peers, Session, Tcp};
+use traffic::{Link, Order, Packet, Peers, Session, Tcp, pcap, suites};
 
-use crate::tool::{attack, capture, ends, packets, sample, Folder, Report, RULE};
+use crate::tool::{Folder, RULE, Report, attack, capture, ends, packets, sample};
 
 /// Inspects a flow that `spoil` has changed and then a good one, and checks the statuses of the first.
 #[track_caller]

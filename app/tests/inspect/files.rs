@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::tool::{ends, sample, RULE};
+use crate::tool::{RULE, ends, sample};
 
 /// The same text, as editors and shells write it.
 fn savings(text: &str) -> Vec<Vec<u8>> {

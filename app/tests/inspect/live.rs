@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use backends::Kind;
 use nix::sys::signal::Signal;
-use traffic::{suites, Peers, Tcp};
+use traffic::{Peers, Tcp, suites};
 
-use crate::tool::{attack, capture, ends, packets, sample, Folder, Report, Running, RULE};
+use crate::tool::{Folder, RULE, Report, Running, attack, capture, ends, packets, sample};
 
 /// The command that an inspector asks for, with the key log `keys`.
 fn sender_command(inspector: &mut Running) -> String {

@@ -5,9 +5,9 @@ use std::fs;
 use std::thread;
 
 use inspect_enclave::{MOST_FLOWS, MOST_SESSIONS};
-use traffic::{suites, Packet, Peers, Tcp};
+use traffic::{Packet, Peers, Tcp, suites};
 
-use crate::tool::{capture, ends, sample, Folder, Report};
+use crate::tool::{Folder, Report, capture, ends, sample};
 
 const MOST_KIB: u64 = 256 * 1024;
 

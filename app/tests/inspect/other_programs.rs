@@ -6,7 +6,7 @@ use std::net::UdpSocket;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::tool::{sha256, skip, Folder, Running};
+use crate::tool::{Folder, Running, sha256, skip};
 
 const MARKER: &[u8] = b"the capture has caught up";
 const PROGRAMS: [&str; 6] = ["curl", "editcap", "gnutls-cli", "openssl", "tcpdump", "tshark"];

@@ -6,12 +6,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
-use nix::sys::signal::{kill, Signal};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::{json, Value};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-use traffic::{pcap, suites, Link, Order, Packet, Peers, Session, Tcp};
+use traffic::{Link, Order, Packet, Peers, Session, Tcp, pcap, suites};
 
 /// An alert for "attack" in either case, to the server.
 pub const RULE: &str = "alert tcp any any -> any 443 (msg:\"An attack\"; content:\"attack\"; nocase; sid:7;)\n";

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use backends::Kind;
 use tempfile::TempDir;
-use traffic::{suites, Link, Packet, Peers, Tcp};
+use traffic::{Link, Packet, Peers, Tcp, suites};
 
-use crate::pair::{Pair, HERE, THERE};
+use crate::pair::{HERE, Pair, THERE};
 
 const RULES: &str = r#"drop tcp any any <> any any (content:"forbidden"; sid:1;)"#;
 

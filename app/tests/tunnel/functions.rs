@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::packets::{fragments, tcp, udp};
-use crate::pair::{counters, Pair, HERE, HERE_V6, THERE};
+use crate::pair::{HERE, HERE_V6, Pair, THERE, counters};
 
 const BALANCER: &str = "kind = 'lb'\nservice = '10.9.0.100'\ntargets = ['10.9.0.1', '10.9.0.2', '10.9.0.3']";
 const BALANCER_V6: &str = "kind = 'lb'\nservice = 'fd09::100'\ntargets = ['fd09::1']";
@@ -103,7 +103,9 @@ fn identical_packets_are_limited_and_others_are_not() {
 
 #[test]
 fn damaged_packets_never_stop_the_enclave() {
-    let chain = format!("kind = 'ddos'\nidentical_per_second = 9\nrules = 'rules'\n[[function]]\n{BALANCER}\n[[function]]\n{BALANCER_V6}");
+    let chain = format!(
+        "kind = 'ddos'\nidentical_per_second = 9\nrules = 'rules'\n[[function]]\n{BALANCER}\n[[function]]\n{BALANCER_V6}"
+    );
     let pair = Pair::connected(&chain, r#"drop ip any any -> any any (content:"evil"; sid:1;)"#);
     let mut samples = vec![tcp(HERE, SERVICE, 5, Some(1), b"some data"), tcp(HERE_V6, "[fd09::100]:80", 0, None, b"")];
     samples.extend(fragments(&udp(HERE, SERVICE, &[1; 20]), 16));

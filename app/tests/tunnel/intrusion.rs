@@ -3,7 +3,7 @@
 use traffic::{Link, Tcp};
 
 use crate::packets::{tcp, udp};
-use crate::pair::{counters, Pair, HERE, THERE};
+use crate::pair::{HERE, Pair, THERE, counters};
 
 const IDPS: &str = "kind = 'idps'\nrules = 'rules'";
 const RULES: &str = r#"

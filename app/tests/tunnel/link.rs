@@ -2,11 +2,11 @@
 
 use app::tunnel::Managed;
 use backends::Kind;
-use tunnel_enclave::link::MOST_PACKET_BYTES;
 use tunnel_enclave::Dropped;
+use tunnel_enclave::link::MOST_PACKET_BYTES;
 
 use crate::packets::udp;
-use crate::pair::{counters, key, signed, Keys, Pair, HERE, NOP, THERE};
+use crate::pair::{HERE, Keys, NOP, Pair, THERE, counters, key, signed};
 
 fn works(pair: &Pair) -> bool {
     let reply = [udp(THERE, HERE, b"pong")];

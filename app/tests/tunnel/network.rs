@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use anyhow::Result;
 use backends::Kind;
-use testbed::{wait_for, Process, Transfer};
+use testbed::{Process, Transfer, wait_for};
 
 use crate::pair::NOP;
 use crate::site::Site;

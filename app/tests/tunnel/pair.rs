@@ -4,7 +4,7 @@ use app::tunnel::{Arrivals, Client, End, Managed, Path, Roster, Server};
 use backends::{Choice, Kind};
 use noise_channel::SecretKey;
 use tunnel_enclave::batch::{self, Batch, DEVICE};
-use tunnel_enclave::{signer, Bundle, Counters, Identity};
+use tunnel_enclave::{Bundle, Counters, Identity, signer};
 
 /// The client's addresses.
 pub const HERE: &str = "10.8.0.2:5000";

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::process::Command;
 
-use anyhow::{ensure, Result};
+use anyhow::{Result, ensure};
 use backends::Kind;
 use serde_json::Value;
 use tempfile::TempDir;

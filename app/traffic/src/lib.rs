@@ -9,8 +9,8 @@ mod files;
 mod packets;
 mod sessions;
 
-pub use files::{pcap, pcapng, Order};
+pub use files::{Order, pcap, pcapng};
 pub use packets::{Link, Packet, Tcp};
-pub use rustls::crypto::ring::{cipher_suite as suites, ALL_CIPHER_SUITES as SUITES};
 pub use rustls::SupportedCipherSuite as Suite;
+pub use rustls::crypto::ring::{ALL_CIPHER_SUITES as SUITES, cipher_suite as suites};
 pub use sessions::{Peers, Session};

@@ -11,9 +11,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use nix::libc::{FUTEX_WAIT, FUTEX_WAKE};
-use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
-use peer::{futex, Peer, REST};
+use peer::{Peer, REST, futex};
 use workloads::stamp_of;
 
 use crate::harness::Contender;
@@ -44,14 +44,16 @@ fn round_trip(
     mut ask: impl FnMut(&Peer, u64) -> u64 + 'static,
     mut answer: impl FnMut(&Peer) -> u64,
 ) -> Contender<'static> {
-    let peer = Rc::new(Peer::start(payload, |peer| loop {
-        let (head, turn) = (peer.head(), wait(&peer.head().turn, 1));
-        if turn == REST {
-            return;
+    let peer = Rc::new(Peer::start(payload, |peer| {
+        loop {
+            let (head, turn) = (peer.head(), wait(&peer.head().turn, 1));
+            if turn == REST {
+                return;
+            }
+            head.value.store(answer(peer), Relaxed);
+            head.turn.store(turn + 1, Release);
+            wake(&head.turn);
         }
-        head.value.store(answer(peer), Relaxed);
-        head.turn.store(turn + 1, Release);
-        wake(&head.turn);
     }));
     let switch = peer.clone();
     let call = move |number: u64| {

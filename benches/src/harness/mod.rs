@@ -11,7 +11,7 @@ mod turn;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use backends::Kind;
 pub use contender::Contender;
 pub use results::{Callers, Distance, Machine, Results, Row};

@@ -1,6 +1,6 @@
 //! One group as a bar chart, in an SVG that stands alone.
 
-use maud::{html, Markup};
+use maud::{Html, html};
 
 use super::setting;
 use crate::harness::{Machine, Row};
@@ -9,7 +9,7 @@ const WIDTH: usize = 760;
 const BAR_PITCH: usize = 28;
 
 /// Bars start at zero. Of several floors, only the fastest is drawn.
-pub fn chart(group: &[Row], machine: &Machine) -> Markup {
+pub fn chart(group: &[Row], machine: &Machine) -> Html {
     let is_floor = |row: &Row| row.name.starts_with("floor");
     let mut bars: Vec<_> = group.iter().filter_map(|row| Some((row, row.median?))).collect();
     bars.sort_by(|a, b| a.1.total_cmp(&b.1));

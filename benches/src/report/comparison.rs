@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use maud::{html, Markup};
+use maud::{Html, html};
 
 use super::setting;
-use crate::harness::{ratios, Results, Row};
+use crate::harness::{Results, Row, ratios};
 
 const HEADINGS: [&str; 5] = ["", "earlier", "now", "change", "change ÷ floor"];
 const LEGEND: &str = "* The 95% intervals do not overlap. A machine's speed drifts between runs, so the change in the \
@@ -48,7 +48,7 @@ impl Comparison {
         Self { summary, lines: ratios.chain(rows).collect() }
     }
 
-    pub fn table(&self) -> Markup {
+    pub fn table(&self) -> Html {
         html! {
             p { (self.summary) }
             p.note { (LEGEND) }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use maud::{html, Markup};
+use maud::{Html, html};
 use micro_enclave::Mitigation;
 
 use super::group;
@@ -11,7 +11,7 @@ use crate::suites::micro_host::Workload;
 use crate::suites::papers::mitigations;
 
 /// A map for each route that was measured.
-pub fn maps(results: &Results) -> Vec<Markup> {
+pub fn maps(results: &Results) -> Vec<Html> {
     let map = |(_, route)| {
         let workloads =
             Workload::NAMED.map(|(_, name)| Some((name, group(results, &mitigations::group(name, route))?)));
@@ -33,7 +33,7 @@ pub fn maps(results: &Results) -> Vec<Markup> {
     mitigations::ROUTES.into_iter().filter_map(map).collect()
 }
 
-fn cell(rows: &[Row], setting: &str) -> Markup {
+fn cell(rows: &[Row], setting: &str) -> Html {
     let timed = |setting| rows.iter().find(|row| row.name == setting).and_then(|row| Some((row, row.median?)));
     let (Some((row, median)), Some((_, unmitigated))) = (timed(setting), timed("none")) else {
         return html!(td { "n/a" });

@@ -1,6 +1,6 @@
 //! A line chart. Its vertical axis is logarithmic, since a group's figures can differ a thousandfold.
 
-use maud::{html, Markup};
+use maud::{Html, html};
 
 use crate::harness::Row;
 
@@ -22,7 +22,7 @@ pub struct Chart<'a> {
 }
 
 impl Chart<'_> {
-    pub fn draw(&self) -> Markup {
+    pub fn draw(&self) -> Html {
         let values = || self.series.iter().flat_map(|(_, points)| points).map(|point| point.1).filter(|&y| y > 0.0);
         let (Some(least), Some(most)) = (values().reduce(f64::min), values().reduce(f64::max)) else { return html!() };
         let marks = round_values(least, most);

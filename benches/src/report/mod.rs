@@ -11,7 +11,7 @@ mod sweeps;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use comparison::Comparison;
 
 use crate::harness::{Results, Row};
@@ -90,7 +90,7 @@ fn load(path: &Path) -> Result<Results> {
         .with_context(|| format!("{} is not a run as --json saves it", path.display()))
 }
 
-fn save(path: &Path, markup: maud::Markup) -> Result<()> {
+fn save(path: &Path, markup: maud::Html) -> Result<()> {
     fs::write(path, markup.into_string() + "\n").with_context(|| format!("cannot write {}", path.display()))?;
     println!("Wrote {}", path.display());
     Ok(())

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use maud::{html, Markup, PreEscaped, DOCTYPE};
+use maud::{DOCTYPE, Html, html};
 
 use super::comparison::Comparison;
 use super::lines::Chart;
 use super::{heat_map, published, setting, sweeps};
 use crate::harness::{Results, Row};
 
-pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
+pub fn page(results: &Results, comparison: Option<&Comparison>) -> Html {
     let sweeps = sweeps::find(&results.rows);
     let swept: HashSet<_> = sweeps.iter().flat_map(|sweep| &sweep.1).map(|&row| &results.rows[row].group).collect();
     // A sweep's groups are many and alike, so their distributions are only with their tables.
@@ -21,7 +21,11 @@ pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
             "Each on the three routes, and with no boundary.",
             joined(results.groups().filter(|rows| rows[0].is_microbenchmark()).map(microbenchmark).collect()),
         ),
-        ("Ratios", "Each is of figures that were measured in alternation, with the cores near or far.", ratios(results)),
+        (
+            "Ratios",
+            "Each is of figures that were measured in alternation, with the cores near or far.",
+            ratios(results),
+        ),
         (
             "Latency distributions",
             "Calls timed one by one, by percentile. The cost of reading the clock is taken off.",
@@ -54,7 +58,7 @@ pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "enclave-calls benchmarks" }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped(include_str!("page.css").into())) }
             }
             body {
                 h1 { "enclave-calls benchmarks" }
@@ -72,25 +76,25 @@ pub fn page(results: &Results, comparison: Option<&Comparison>) -> Markup {
     }
 }
 
-fn joined(parts: Vec<Markup>) -> Option<Markup> {
+fn joined(parts: Vec<Html>) -> Option<Html> {
     (!parts.is_empty()).then(|| html! { @for part in parts { (part) } })
 }
 
-fn grid(charts: Vec<Markup>) -> Option<Markup> {
+fn grid(charts: Vec<Html>) -> Option<Html> {
     joined(charts).map(|charts| html! { .charts { (charts) } })
 }
 
-fn ratios(results: &Results) -> Option<Markup> {
+fn ratios(results: &Results) -> Option<Html> {
     let line = |(words, ratio, cores)| html! { tr { td { (words) } td { (format!("{ratio:.2}")) } td { (cores) } } };
     let lines = joined(results.described_ratios().map(line).collect())?;
     Some(html! { .scroll { table { tr { th {} th { "ratio" } th { "cores" } } (lines) } } })
 }
 
-fn microbenchmark(rows: &[Row]) -> Markup {
+fn microbenchmark(rows: &[Row]) -> Html {
     html! { h3 { (rows[0].group.trim_start_matches(Row::MICROBENCHMARK)) } (table(rows)) }
 }
 
-fn distribution(rows: &[Row]) -> Option<Markup> {
+fn distribution(rows: &[Row]) -> Option<Html> {
     let sampled = || rows.iter().filter(|row| !row.percentiles.is_empty());
     // The first row is what the group is about. Without it, a chart would show only floors or peers.
     rows[0].percentiles.first()?;
@@ -104,7 +108,7 @@ fn distribution(rows: &[Row]) -> Option<Markup> {
     Some(chart.draw())
 }
 
-fn details(rows: &[Row]) -> Markup {
+fn details(rows: &[Row]) -> Html {
     html! {
         details {
             summary { (rows[0].suite) ": " (rows[0].group) }
@@ -114,7 +118,7 @@ fn details(rows: &[Row]) -> Markup {
     }
 }
 
-fn table(rows: &[Row]) -> Markup {
+fn table(rows: &[Row]) -> Html {
     html! {
         .scroll { table {
             tr { @for heading in ["", "median", "95% interval", "p99", "÷ floor", "switchless", ""] { th { (heading) } } }

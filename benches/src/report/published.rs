@@ -1,6 +1,6 @@
 //! The papers' figures beside ours.
 
-use maud::{html, Markup};
+use maud::{Html, html};
 
 use super::group;
 use crate::harness::{Results, Row};
@@ -11,7 +11,7 @@ use crate::suites::papers::{mitigations, sgxjail};
 type Line = (String, String, Option<String>);
 
 /// `None` if the run has none of the experiments.
-pub fn table(results: &Results) -> Option<Markup> {
+pub fn table(results: &Results) -> Option<Html> {
     let all =
         microbenchmarks(results).chain(jail_latencies(results)).chain(jail_overheads(results)).chain(showcase(results));
     let lines: Vec<_> = all.filter_map(|(experiment, theirs, ours)| Some((experiment, theirs, ours?))).collect();

@@ -7,7 +7,7 @@ use enclave_calls::Route;
 use workloads::WorkloadsProxy;
 
 use super::host::{self, launch, size_name};
-use crate::floors::{self, restamp, OneCore};
+use crate::floors::{self, OneCore, restamp};
 use crate::harness::{Bench, Contender, Pace};
 
 pub fn run(bench: &mut Bench) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use enclave_calls::Route;
 use workloads::{stamp_of, work_result};
 
-use super::host::{launch, rounds_for, READ_BYTES};
+use super::host::{READ_BYTES, launch, rounds_for};
 use crate::harness::{Bench, Contender, Pace};
 
 const PACE: Pace = Pace { rounds: 15, turn: Duration::from_millis(6), lead_in: Duration::from_millis(2) };

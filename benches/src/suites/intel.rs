@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cargo_enclave::{run, Config, Mode, Sdk, Signing};
-use nix::sys::signal::{kill, Signal};
+use cargo_enclave::{Config, Mode, Sdk, Signing, run};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::harness::Contender;

@@ -6,10 +6,10 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use backends::Kind;
 use enclave_calls::Backend;
-use micro_enclave::{Direct, Micro, MicroProxy, Mitigation, Outside, Workloads, MULTIPLIER};
+use micro_enclave::{Direct, MULTIPLIER, Micro, MicroProxy, Mitigation, Outside, Workloads};
 use nix::errno::Errno;
 use tempfile::TempDir;
 

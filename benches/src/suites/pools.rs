@@ -7,12 +7,12 @@ use anyhow::Result;
 use enclave_calls::Route;
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
-use workloads::{work_result, WorkloadsProxy};
+use workloads::{WorkloadsProxy, work_result};
 
-use super::host::{self, launch, rounds_for, STOCKED_MICROS};
+use super::host::{self, STOCKED_MICROS, launch, rounds_for};
 use super::{conditions, routing, sparse};
 use crate::floors;
-use crate::harness::{median, Bench, Contender, Pace};
+use crate::harness::{Bench, Contender, Pace, median};
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let enclave = &launch(bench.backend, Route::Auto)?;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use backends::Kind;
 use enclave_calls::{Affinity, Route};
-use workloads::{work, work_result, WorkloadsProxy};
+use workloads::{WorkloadsProxy, work, work_result};
 
-use super::host::{launch, launch_with, rounds_for, size_name, READ_BYTES};
+use super::host::{READ_BYTES, launch, launch_with, rounds_for, size_name};
 use crate::floors::restamp;
 use crate::harness::{Bench, Contender, Pace};
 

@@ -6,15 +6,15 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{ensure, Context, Result};
-use axum::serve::ListenerExt;
+use anyhow::{Context, Result, ensure};
 use axum::Router;
-use signer::{sign_route, Limits};
+use axum::serve::ListenerExt;
+use signer::{Limits, sign_route};
 use signer_enclave::{Key, Keys, Signed, SignerProxy};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use crate::harness::{median, Bench};
+use crate::harness::{Bench, median};
 
 const GROUP: &str = "signing service under wrk";
 const MESSAGE: &str = "a message of the length of a SHA-256 digest in hexadecimal digit";

@@ -7,7 +7,7 @@ use anyhow::Result;
 use enclave_calls::Route;
 use tokio::runtime::Runtime;
 use tokio::task::spawn_blocking;
-use workloads::{work, work_result, WorkloadsProxy};
+use workloads::{WorkloadsProxy, work, work_result};
 
 use super::host::{self, launch, rounds_for};
 use crate::floors::OneCore;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::{run, Build, Config};
+use crate::{Build, Config, run};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const CPUID_HEADER: &str = include_str!("cpuid.h");

@@ -1,6 +1,6 @@
 //! `[package.metadata.enclave]`.
 
-use anyhow::{ensure, Result};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 

@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{ensure, Result};
-use enclave_calls_host::sgx::{check_runtime, Sgx};
+use anyhow::{Result, ensure};
+use enclave_calls_host::sgx::{Sgx, check_runtime};
 
-use crate::{run, Sdk};
+use crate::{Sdk, run};
 
 /// Prints what is present, and what to do about each gap. Fails if this machine cannot build an image.
 pub fn doctor() -> Result<()> {

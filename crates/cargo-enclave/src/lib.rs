@@ -14,7 +14,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{bail, Context, Result};
+use anyhow::{Context, Result, bail};
 pub use config::Config;
 pub use doctor::doctor;
 pub use sdk::Sdk;
@@ -84,7 +84,9 @@ impl Build {
     pub fn run(&self) -> Result<Image> {
         let sdk = Sdk::find()?;
         if self.mode == Mode::Hardware && !self.debuggable && self.signing.is_unspecified() {
-            bail!("a release needs your own key: pass --key, or --signing-data for two-step signing; to try it out, --development-key");
+            bail!(
+                "a release needs your own key: pass --key, or --signing-data for two-step signing; to try it out, --development-key"
+            );
         }
         let project = compile::Project::find(self)?;
         let root = project.target.join("enclave");

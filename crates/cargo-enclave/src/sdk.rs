@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{anyhow, ensure, Result};
+use anyhow::{Result, anyhow, ensure};
 
-use crate::{run, Mode};
+use crate::{Mode, run};
 
 /// The symbols that the signer and the untrusted runtime look up.
 const EXPORTS: &str = "{ global: g_global_data_sim; g_global_data; enclave_entry; g_peak_heap_used; \

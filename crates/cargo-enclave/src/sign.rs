@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::{run, Config, Image, Sdk};
+use crate::{Config, Image, Sdk, run};
 
 /// Where MRENCLAVE is in a SIGSTRUCT, and in the data that is signed.
 const MEASUREMENT_IN_SIGSTRUCT: usize = 960;

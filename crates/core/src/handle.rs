@@ -12,10 +12,10 @@ use serde::ser::{self, Serialize, Serializer};
 use spin::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::boundary::Inbox;
-use crate::composition::{note_handle, Target, Trait};
+use crate::composition::{Target, Trait, note_handle};
 use crate::error::{Failure, Fallible};
 use crate::interface::split_number;
-use crate::objects::{with_crossing, Crossing, Objects, Peer, Receipt, Release, Step};
+use crate::objects::{Crossing, Objects, Peer, Receipt, Release, Step, with_crossing};
 use crate::wire::Message;
 
 /// The generated handle of a trait of objects.

@@ -3,7 +3,7 @@
 #[cfg(not(loom))]
 pub use core::{
     hint::spin_loop as pause,
-    sync::atomic::{fence, AtomicU64},
+    sync::atomic::{AtomicU64, fence},
 };
 #[cfg(all(feature = "std", not(loom)))]
 use std::sync as sleeping;

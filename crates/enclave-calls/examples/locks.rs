@@ -1,7 +1,7 @@
 //! A mailbox whose readers sleep in the enclave until there is mail.
 
-use enclave_calls::sync::{Condvar, Mutex};
 use enclave_calls::Backend;
+use enclave_calls::sync::{Condvar, Mutex};
 
 #[enclave_calls::ecalls]
 trait Mailbox {

@@ -49,7 +49,7 @@ extern crate alloc;
 pub use enclave_calls_core::composition::Serves;
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
 #[cfg(feature = "host")]
-pub use enclave_calls_core::error::{LaunchError, TryLaunchError};
+pub use enclave_calls_core::error::{LaunchError, SystemError, TryLaunchError};
 #[cfg(feature = "host")]
 pub use enclave_calls_core::graph::{Input, InputRef, Node, OkOf, Results};
 pub use enclave_calls_core::interface::Route;
@@ -120,7 +120,7 @@ pub use enclave_calls_host::Graph;
 pub use enclave_calls_host::Supervised;
 #[cfg(feature = "host")]
 pub use enclave_calls_host::{
-    check_compatible, sgx::Sgx, Affinity, Handler, MethodStats, PoolStats, Proxy, Reason, Stats,
+    Affinity, Handler, MethodStats, PoolStats, Proxy, Reason, Stats, check_compatible, sgx::Sgx,
 };
 /// For a trait `Vault`, it generates:
 ///

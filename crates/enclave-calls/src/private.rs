@@ -5,31 +5,31 @@ pub use alloc::boxed::Box;
 pub use alloc::sync::Arc;
 pub use alloc::vec::Vec;
 
-pub use enclave_calls_core::boundary::layout::Direction;
 pub use enclave_calls_core::boundary::Inbox;
+pub use enclave_calls_core::boundary::layout::Direction;
 pub use enclave_calls_core::composition::{
-    probe_buffer, AsAwaited, AsBlocking, AsGraph, Chain, Handles, Implements, Inherited, Interface, Method, Named,
-    Services, Table, Target, Trait, Value,
+    AsAwaited, AsBlocking, AsGraph, Chain, Handles, Implements, Inherited, Interface, Method, Named, Services, Table,
+    Target, Trait, Value, probe_buffer,
 };
 pub use enclave_calls_core::error::Fallible;
 /// In an enclave, the host's end of a handle does not exist.
 #[cfg(not(feature = "host"))]
 pub use enclave_calls_core::handle::Nobody as Endpoint;
 pub use enclave_calls_core::handle::{AsAny, Guarded, Handle, Object, Place};
-pub use enclave_calls_core::interface::{no_such_method, owned_reply, read_reply, undecoded, Buffers, Call};
+pub use enclave_calls_core::interface::{Buffers, Call, no_such_method, owned_reply, read_reply, undecoded};
 pub use enclave_calls_core::objects::{Carrier, Peer};
-pub use enclave_calls_core::trusted::{serve_plain_constructor, Ecalls, ServiceFactory};
+pub use enclave_calls_core::trusted::{Ecalls, ServiceFactory, serve_plain_constructor};
 pub use enclave_calls_core::wire::{Codec, Message, Parts, Pick, Put, Same, Traced};
-#[cfg(feature = "host")]
-pub use enclave_calls_host::{
-    attached, begin, fake_enclave, fake_host, launch, plan_of, proxy_of,
-    sgx::{exit, Attached},
-    target_of, Enclave, Endpoint, Plan,
-};
 #[cfg(feature = "tokio")]
 pub use enclave_calls_host::{
-    call_async, is_brief, launch_async, read_reply_async, target_of_async, AsyncCall, AsyncServices, Elsewhere,
-    ServesAsync,
+    AsyncCall, AsyncServices, Elsewhere, ServesAsync, call_async, is_brief, launch_async, read_reply_async,
+    target_of_async,
+};
+#[cfg(feature = "host")]
+pub use enclave_calls_host::{
+    Enclave, Endpoint, Plan, attached, begin, fake_enclave, fake_host, launch, plan_of, proxy_of,
+    sgx::{Attached, exit},
+    target_of,
 };
 #[cfg(feature = "sgx")]
 use enclave_calls_sgx as _;

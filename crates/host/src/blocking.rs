@@ -6,7 +6,7 @@ use std::time::Duration;
 use enclave_calls_core::boundary::{Inbox, Waiter};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::interface::reserved;
-use enclave_calls_core::protocol::{frame, Flag, Flow, Lease, Link, Side, Watch};
+use enclave_calls_core::protocol::{Flag, Flow, Lease, Link, Side, Watch, frame};
 use enclave_calls_core::wire::Message;
 use waker_fn::waker_fn;
 

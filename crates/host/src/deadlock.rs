@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use enclave_calls_core::error::{Failure, Fallible};
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::protocol::{Link, Role};
-use enclave_calls_policy::deadlock::{is_hopeless, Edge, Target};
+use enclave_calls_policy::deadlock::{Edge, Target, is_hopeless};
 
 use crate::lock;
 use crate::os::clock::now;
@@ -70,7 +70,7 @@ impl Occupancy {
 
     /// Runs after each ECALL that a worker did not serve, and after some that one did.
     pub fn note_progress(&self) {
-        let _ = self.0.progress.fetch_update(Relaxed, Relaxed, |count| (count & WATCHED != 0).then_some(count + 1));
+        let _ = self.0.progress.try_update(Relaxed, Relaxed, |count| (count & WATCHED != 0).then_some(count + 1));
     }
 }
 

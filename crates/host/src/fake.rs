@@ -4,20 +4,20 @@
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
-use std::sync::{mpsc, Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::composition::{Chain, Interface, Named, Serves, Services, Table, Trait};
 use enclave_calls_core::error::{Fallible, LaunchError};
 use enclave_calls_core::interface::Call;
 use enclave_calls_core::objects::Peer;
-use enclave_calls_core::trusted::{keeping, serve_plain_constructor, Ecalls, Host, Ocalls};
+use enclave_calls_core::trusted::{Ecalls, Host, Ocalls, keeping, serve_plain_constructor};
 
 use crate::backend::Backend;
 use crate::connection::{Handler, Handlers};
 use crate::launch::start;
 use crate::lock;
-use crate::proxy::{proxy_of, Endpoint, Proxy};
+use crate::proxy::{Endpoint, Proxy, proxy_of};
 
 /// An enclave with the traits `Parts`, and no constructor's arguments. `State` says what serves them.
 struct Bare<Parts, State>(PhantomData<fn() -> (Parts, State)>);

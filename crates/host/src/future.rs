@@ -1,11 +1,11 @@
 //! Waits for an ECALL in a task. A small call is over within one poll. Any other belongs to the reactor once it is
 //! posted or in line, so the future holds nothing that another call could wait for.
 
-use std::future::{poll_fn, Future};
+use std::future::{Future, poll_fn};
 use std::time::Instant;
 
 use enclave_calls_core::boundary::layout::WINDOW_WORDS;
-use enclave_calls_core::boundary::{SmallInbox, SMALL_INBOX};
+use enclave_calls_core::boundary::{SMALL_INBOX, SmallInbox};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::protocol::{Side, Watch};
 use enclave_calls_core::wire::Message;

@@ -1,7 +1,7 @@
 //! Starts an enclave.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::boundary::layout::{Direction, MAX_LOCAL_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::{Geometry, Inbox};
@@ -22,11 +22,11 @@ use crate::channel::Channel;
 use crate::connection::{Connection, Handler, Handlers, OcallThreads, Served};
 use crate::lifecycle::{Exports, Instance, Owner};
 use crate::os::clock::now;
-use crate::os::threads::{named, Threads};
-use crate::proxy::{proxy_of, Endpoint, Proxy};
+use crate::os::threads::{Threads, named};
+use crate::proxy::{Endpoint, Proxy, proxy_of};
 use crate::reactor::Reactor;
 use crate::routing::Router;
-use crate::workers::{count_cores, Workers};
+use crate::workers::{Workers, count_cores};
 
 /// Starts the enclave. `handler` gets a proxy that does not keep it alive.
 pub fn launch<I: Proxy, H: Handler<I::Ocalls, How>, How>(
@@ -63,19 +63,19 @@ pub fn start<I: Ecalls>(
     #[cfg(not(feature = "log"))]
     let log_level = (&mut table, 0).1;
     let listing = Listing::of(&table)?;
-    let owner = Arc::new(Owner(start_enclave(&*driver, &settings, table).map_err(LaunchError::Setup)?));
+    let owner = Arc::new(Owner(start_enclave(&*driver, &settings, table)?));
     let (instance, channel) = (&owner.0, &owner.0.reactor.connection.channel);
     channel.region.control().settings.log_level.store(log_level, Relaxed);
     add_handlers(Endpoint::for_handler(instance), &mut handlers);
     let (endpoint, bounded) = (Endpoint::owning(owner.clone()), Some(settings.launch_timeout));
     let started = (|| -> Result<(), TryLaunchError<I::Error>> {
-        start_serving(instance, handlers).map_err(LaunchError::Setup)?;
+        start_serving(instance, handlers)?;
         let bounded = endpoint.with_options(|options| options.timeout = bounded);
         greet(&bounded, &instance.exports.table, &listing, &settings)?;
         let made = I::call_constructor(Target::new(&bounded, reserved::CONSTRUCT), arguments);
         made.map_err(|error| failed(error, &settings))?.map_err(TryLaunchError::Constructor)?;
         measure(&instance.reactor, &bounded.options).map_err(|error| failed(*error, &settings))?;
-        Ok(driver.finish_launch(channel, &settings).map_err(LaunchError::Setup)?)
+        Ok(driver.finish_launch(channel, &settings)?)
     })();
     started.inspect_err(|_| drop(channel.end(Ending::ShutDown)))?;
     event!(info, backend = driver.name(), interface = instance.exports.table.name, "the enclave has started");
@@ -89,7 +89,7 @@ pub fn check_compatible<Host: Ecalls, Image: Ecalls>() -> Result<(), LaunchError
 }
 
 /// Starts an enclave that has run none of the user's code yet.
-fn start_enclave(driver: &dyn Driver, settings: &Settings, table: Table) -> Result<Arc<Instance>, String> {
+fn start_enclave(driver: &dyn Driver, settings: &Settings, table: Table) -> Result<Arc<Instance>, LaunchError> {
     settings.check_ranges()?;
     // Each enclave thread can have an OCALL out, and another from a task that it runs meanwhile.
     let ocall_slots = 2 * settings.threads.unwrap_or(driver.most_threads()) + MAX_WORKERS;
@@ -117,7 +117,7 @@ fn start_enclave(driver: &dyn Driver, settings: &Settings, table: Table) -> Resu
     }))
 }
 
-fn start_serving(instance: &Arc<Instance>, handlers: Handlers) -> Result<(), String> {
+fn start_serving(instance: &Arc<Instance>, handlers: Handlers) -> Result<(), LaunchError> {
     let served = Served::new(handlers, &instance.exports.table, Arc::new(Endpoint::for_handler(instance)))?;
     let (connection, own) = (&instance.reactor.connection, instance.clone());
     instance.threads.spawn(named("enclave-reactor"), move || {

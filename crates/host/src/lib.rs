@@ -47,21 +47,21 @@ mod staging;
 mod supervisor;
 mod workers;
 
-pub use backend::{attached, behind, sgx, Backend};
+pub use backend::{Backend, attached, behind, sgx};
 pub use connection::{Handler, Handlers};
+pub use enclave_calls_policy::Reason;
 pub use enclave_calls_policy::placement::Affinity;
 pub use enclave_calls_policy::stats::{MethodStats, PoolStats, Stats};
-pub use enclave_calls_policy::Reason;
 pub use fake::{fake_enclave, fake_host};
 pub use launch::{check_compatible, launch};
-pub use proxy::{begin, plan_of, proxy_of, target_of, Enclave, Endpoint, Graph, Plan, Proxy};
+pub use proxy::{Enclave, Endpoint, Graph, Plan, Proxy, begin, plan_of, proxy_of, target_of};
 #[cfg(feature = "tokio")]
 pub use {
     connection::{AsyncCall, AsyncServices, ServesAsync},
     enclave_calls_policy::settings::Backoff,
     launch::launch_async,
-    long_requests::{is_brief, Elsewhere, Here},
-    proxy::{call_async, read_reply_async, target_of_async, AsyncEnclave},
+    long_requests::{Elsewhere, Here, is_brief},
+    proxy::{AsyncEnclave, call_async, read_reply_async, target_of_async},
     supervisor::Supervised,
 };
 

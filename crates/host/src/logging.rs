@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use enclave_calls_core::composition::{Services, Table, LOG};
+use enclave_calls_core::composition::{LOG, Services, Table};
 use enclave_calls_core::error::{Failure, Fallible, Inert};
 use enclave_calls_core::interface::no_such_method;
 use enclave_calls_core::wire::{self, Message};

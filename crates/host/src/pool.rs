@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use enclave_calls_core::boundary::layout::{Direction, ThreadActivity, FIRST_LOCAL_THREAD, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_WORKERS, ThreadActivity};
 use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::memory::stack;
 

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
 
-use enclave_calls_policy::workers::takes_over_sampling;
 use enclave_calls_policy::Sample;
+use enclave_calls_policy::workers::takes_over_sampling;
 
 use crate::os::threads;
 

@@ -4,8 +4,8 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 
-use crate::model::{quiet, Interface, Method, Passing};
-use crate::options::{proxy_of, Direction};
+use crate::model::{Interface, Method, Passing, quiet};
+use crate::options::{Direction, proxy_of};
 
 /// `__SCHEMAS`, `__METHODS`, `__CONSTRUCTOR` and `__TRAIT`. `serve` is for an object's trait.
 fn statics(interface: &Interface) -> TokenStream {

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use crate::description::deref;
-use crate::model::{quiet, Argument, Interface, Method, Passing};
+use crate::model::{Argument, Interface, Method, Passing, quiet};
 use crate::types::with_named_lifetimes;
 
 /// The builder's own methods, with how many arguments they take.

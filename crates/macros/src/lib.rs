@@ -22,7 +22,7 @@ mod types;
 use model::Interface;
 use options::{Direction, Options};
 use proc_macro::TokenStream;
-use syn::{parse_macro_input, ItemTrait};
+use syn::{ItemTrait, parse_macro_input};
 
 /// Marks the trait that the enclave implements and the host calls.
 #[proc_macro_attribute]

@@ -5,12 +5,12 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::visit::Visit;
 use syn::{
-    parse_quote, Attribute, Error, FnArg, Ident, ItemTrait, Pat, Path, PathSegment, ReturnType, Signature, TraitItem,
-    TraitItemFn, Type, TypeParamBound, Visibility, WherePredicate,
+    Attribute, Error, FnArg, Ident, ItemTrait, Pat, Path, PathSegment, Receiver, ReceiverKind, ReturnType, Safety,
+    Signature, TraitItem, TraitItemFn, Type, TypeParamBound, Visibility, WherePredicate, parse_quote,
 };
 
 use crate::options::{Direction, Options};
-use crate::types::{is_named, is_primitive, ungrouped, Errors, Portable};
+use crate::types::{Errors, Portable, is_named, is_primitive, ungrouped};
 
 const MAX_METHODS: usize = 4000;
 const MAX_ARGUMENTS: usize = 64;
@@ -137,7 +137,8 @@ fn supertraits(item: &ItemTrait) -> Vec<Path> {
 
 fn check_receiver_and_name(signature: &Signature, direction: Direction, options: &Options, errors: &mut Errors) {
     match signature.receiver() {
-        Some(receiver) if receiver.reference.is_some() && (options.is_object || receiver.mutability.is_none()) => {}
+        Some(Receiver { kind: ReceiverKind::Reference(_, _, exclusive), .. })
+            if options.is_object || exclusive.is_none() => {}
         Some(receiver) if options.is_object => {
             errors.add(receiver, "take `&self` or `&mut self`; a drop frees the object")
         }
@@ -167,7 +168,7 @@ impl Method {
         if let Some(keyword) = &signature.asyncness {
             errors.add(keyword, "declare a plain `fn`: the async proxy and handler are generated from it");
         }
-        if let Some(keyword) = &signature.unsafety {
+        if let Safety::Unsafe(keyword) = &signature.safety {
             errors.add(keyword, "a method cannot be `unsafe`: the other side can call it with anything");
         }
         if !signature.generics.params.is_empty() {
@@ -204,7 +205,9 @@ impl Method {
             name: quiet(&signature.ident),
             docs: docs(&method.attrs),
             conditions: conditions.filter_map(|condition| condition.parse_args().ok()).collect(),
-            is_exclusive: signature.receiver().is_some_and(|receiver| receiver.mutability.is_some()),
+            is_exclusive: signature
+                .receiver()
+                .is_some_and(|receiver| matches!(receiver.kind, ReceiverKind::Reference(_, _, Some(_)))),
             route,
             arguments,
             result,

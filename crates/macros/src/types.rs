@@ -33,7 +33,7 @@ impl Visit<'_> for Portable<'_> {
             Type::Reference(reference) if reference.mutability.is_some() => {
                 "the only mutable argument is a plain `&mut [u8]`: return the new value instead"
             }
-            Type::Ptr(_) | Type::BareFn(_) => "a pointer means nothing on the other side: pass the data",
+            Type::Ptr(_) | Type::FnPtr(_) => "a pointer means nothing on the other side: pass the data",
             Type::ImplTrait(_) | Type::TraitObject(_) => "name a concrete type that implements serde's traits",
             Type::Path(path) if path.path.segments.first().is_some_and(|first| first.ident == "Self") => {
                 "`Self` exists on one side only: name a concrete type"

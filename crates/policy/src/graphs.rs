@@ -9,11 +9,7 @@ pub const UNKNOWN: u64 = u64::MAX;
 #[inline]
 pub fn helpers(calls: usize, longest: u64, cores: usize) -> u8 {
     let is_short = longest < TINY_CALL || longest.saturating_mul(calls as u64) < WORTH_SHARING;
-    if is_short {
-        0
-    } else {
-        cores.min(calls).saturating_sub(1).min(u8::MAX.into()) as u8
-    }
+    if is_short { 0 } else { cores.min(calls).saturating_sub(1).min(u8::MAX.into()) as u8 }
 }
 
 /// Whether graph number `serial` should be timed.

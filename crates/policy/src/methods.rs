@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use enclave_calls_core::boundary::clamp;
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::interface::reserved;
 use enclave_calls_core::interface::Route;
+use enclave_calls_core::interface::reserved;
 
 /// A method as it was declared: its trait's name, its own, and the route in its attribute.
 pub type Declared = (&'static str, &'static str, Option<Route>);

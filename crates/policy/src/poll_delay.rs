@@ -4,8 +4,8 @@
 //! methods and on how far apart the cores are, which on a virtual machine changes. So another value is
 //! tried every so often, and kept if back-to-back small calls come faster.
 
-use crate::constants::*;
 use crate::Sample;
+use crate::constants::*;
 
 /// Nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! When workers wake, how many, how long callers poll for them, and which callers take turns.
 
-use crate::constants::*;
 use crate::Sample;
+use crate::constants::*;
 
 /// How many workers each side has unless the user says.
 pub fn default_count(cores: usize) -> usize {

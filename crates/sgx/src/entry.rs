@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use enclave_calls_core::boundary::{Region, Word};
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
-use enclave_calls_core::trusted::{entry, Platform, ServiceFactory, Trusted};
+use enclave_calls_core::trusted::{Platform, ServiceFactory, Trusted, entry};
 
 use crate::instance::TRUSTED;
 

@@ -14,7 +14,7 @@ use spin::{Mutex, RwLock};
 
 use crate::shapes::{Even, Everything};
 use crate::tasks::{self, History, Outcome, Serial, Step};
-use crate::{heap, is_pattern, pattern, OutsideProxy, Subject};
+use crate::{OutsideProxy, Subject, heap, is_pattern, pattern};
 
 cpufeatures::new!(aes_ni, "aes");
 cpufeatures::new!(carryless_multiply, "pclmulqdq");

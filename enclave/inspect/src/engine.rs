@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use streams::Loss;
 use tls::Keys;
 
-use crate::flow::{Ending, Flow, Tools};
 use crate::Finding;
+use crate::flow::{Ending, Flow, Tools};
 
 /// How many flows can be open at once.
 pub const MOST_FLOWS: usize = 100_000;

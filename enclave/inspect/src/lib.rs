@@ -20,7 +20,7 @@ pub use finding::{Finding, Status};
 use noise_channel::PublicKey;
 use spin::Mutex;
 use supply::Supply;
-pub use supply::{Parcel, Stock, MOST_RULE_BYTES, PURPOSE};
+pub use supply::{MOST_RULE_BYTES, PURPOSE, Parcel, Stock};
 
 /// Findings leave in lots of at most this many, as a small batch can match a great many rules.
 const MOST_FINDINGS: usize = 512;

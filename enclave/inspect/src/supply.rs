@@ -36,7 +36,7 @@ pub enum Parcel {
 impl Parcel {
     /// Its payload on the Noise channel.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(self).expect("each part has a known length")
+        postcard::to_vec(self).expect("each part has a known length")
     }
 }
 
@@ -113,7 +113,7 @@ impl Supply {
     fn unpack(&mut self, parcel: Parcel) -> Result<Stock, String> {
         match (parcel, &mut self.engine) {
             (Parcel::Rules(text), None) if self.rules.len() + text.len() > MOST_RULE_BYTES => {
-                return Err(format!("the rules are longer than the limit of {MOST_RULE_BYTES} bytes"))
+                return Err(format!("the rules are longer than the limit of {MOST_RULE_BYTES} bytes"));
             }
             (Parcel::Rules(text), None) => self.rules.push_str(&text),
             (Parcel::Start { digest }, None) => {

@@ -17,7 +17,7 @@ use alloc::vec::Vec;
 
 pub use mitigation::Mitigation;
 pub use protected_file::{NODE_BYTES, NONCE_BYTES, TAG_BYTES};
-pub use workloads::{Direct, Workloads, MULTIPLIER};
+pub use workloads::{Direct, MULTIPLIER, Workloads};
 
 /// What the workloads need of the host.
 #[enclave_calls::ocalls]

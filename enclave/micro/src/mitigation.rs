@@ -1,6 +1,6 @@
 //! The eleven mitigation settings, and where each acts in a workload.
 
-use core::sync::atomic::{compiler_fence, Ordering};
+use core::sync::atomic::{Ordering, compiler_fence};
 
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
-use aes_gcm::{AeadInPlace, Aes128Gcm, KeyInit};
+use aes_gcm::{AeadInOut, Aes128Gcm, KeyInit};
 
 use crate::instructions;
 
@@ -25,8 +25,8 @@ pub fn encrypt(key: [u8; 16], payload: &[u8], write: impl Fn(&[u8]) -> Result<()
         node.clear();
         node.extend([(); 2].iter().flat_map(|()| instructions::random().to_le_bytes()).take(NONCE_BYTES));
         node.extend_from_slice(piece);
-        let (nonce, text) = node.split_at_mut(NONCE_BYTES);
-        let tag = cipher.encrypt_in_place_detached((&*nonce).into(), &number.to_le_bytes(), text);
+        let (nonce, text) = node.split_first_chunk_mut::<NONCE_BYTES>().expect("it was just written");
+        let tag = cipher.encrypt_inout_detached(&(*nonce).into(), &number.to_le_bytes(), text.into());
         node.extend(tag.map_err(|error| error.to_string())?);
         write(&node)?;
     }

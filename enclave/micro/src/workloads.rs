@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use crate::instructions::{self, LINE};
-use crate::{protected_file, Micro, Mitigation, Outside, OutsideProxy};
+use crate::{Micro, Mitigation, Outside, OutsideProxy, protected_file};
 
 /// What each pair of operations multiplies by.
 pub const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -105,8 +105,8 @@ impl<H: Reach> Micro for Workloads<H> {
     }
 
     fn sum(&self, bytes: &[u8]) -> u64 {
-        let words = bytes.chunks_exact(8);
-        word(words.remainder()).wrapping_add(words.map(word).fold(1, u64::wrapping_add))
+        let (words, rest) = bytes.as_chunks();
+        word(rest).wrapping_add(words.iter().copied().map(u64::from_le_bytes).fold(1, u64::wrapping_add))
     }
 }
 
@@ -132,14 +132,14 @@ fn checksum(file: &[u8], before_line: impl Fn()) -> u64 {
         sum = sum.wrapping_add(word(bytes));
         sum_of_sums = sum_of_sums.wrapping_add(sum);
     };
-    let mut lines = file.chunks_exact(LINE);
-    for line in &mut lines {
+    let (lines, rest) = file.as_chunks::<LINE>();
+    for line in lines {
         before_line();
-        line.chunks_exact(8).for_each(&mut add);
+        line.as_chunks::<8>().0.iter().for_each(|word| add(word));
     }
-    if !lines.remainder().is_empty() {
+    if !rest.is_empty() {
         before_line();
-        lines.remainder().chunks(8).for_each(add);
+        rest.chunks(8).for_each(add);
     }
     sum_of_sums
 }

@@ -7,8 +7,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use micro_enclave::{Micro, Mitigation, Outside, Workloads};
-use nix::libc::{siginfo_t, ucontext_t, REG_RIP};
-use nix::sys::signal::{sigaction, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use nix::libc::{REG_RIP, siginfo_t, ucontext_t};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 const FILE_BYTES: usize = 200;
 

@@ -5,11 +5,11 @@ use core::fmt;
 use core::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use snow::Error;
 use snow::params::DHChoice;
 use snow::resolvers::CryptoResolver;
-use snow::Error;
 
-use crate::primitives::{random, Primitives};
+use crate::primitives::{Primitives, random};
 
 /// Who is at one end of a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -2,10 +2,10 @@
 
 use alloc::boxed::Box;
 
+use snow::Error;
 use snow::params::{CipherChoice, DHChoice, HashChoice};
 use snow::resolvers::{CryptoResolver, DefaultResolver, RingResolver};
 use snow::types::{Cipher, Dh, Hash, Random};
-use snow::Error;
 
 /// `ring` has the fastest AES-GCM, but its random source is a system call, which an SGX image must not even link.
 /// The default source is `getrandom`, which the image builder points at RDRAND.

@@ -1,6 +1,6 @@
 //! What a channel refuses.
 
-use noise_channel::{Channel, Initiator, PublicKey, Responder, SecretKey, MOST_PAYLOAD_BYTES};
+use noise_channel::{Channel, Initiator, MOST_PAYLOAD_BYTES, PublicKey, Responder, SecretKey};
 
 fn key() -> SecretKey {
     SecretKey::generate().unwrap()

@@ -8,7 +8,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::header::{words, Header, Variables};
+use crate::header::{Header, Variables, words};
 use crate::options::Options;
 use crate::{Action, Rule};
 

@@ -30,7 +30,7 @@ mod sieve;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-pub use file::{parse, Parsed, Problem};
+pub use file::{Parsed, Problem, parse};
 pub use header::{Header, Protocol, Traffic};
 pub use matcher::{Matcher, Scan, TooLarge};
 use serde::{Deserialize, Serialize};

@@ -55,7 +55,7 @@ impl Options {
             ("sid", _) if self.sid.is_some() => return Err(problem("is given twice")),
             ("sid", _) => self.sid = Some(value.parse().map_err(|_| problem("needs a number below 2^32"))?),
             _ if DESCRIPTIVE.contains(&keyword) && has_swallowed(keyword, value) => {
-                return Err(problem("runs into another option; is a ; missing?"))
+                return Err(problem("runs into another option; is a ; missing?"));
             }
             _ if DESCRIPTIVE.contains(&keyword) => {}
             ("", "") => {}
@@ -142,7 +142,7 @@ fn content(text: &str) -> Result<Vec<u8>, &'static str> {
             (_, _, Some(run)) => run.push(each),
             (char::REPLACEMENT_CHARACTER, ..) => return Err("is not UTF-8; write such bytes in hex, as in |E9|"),
             (_, true, _) if each.is_alphanumeric() => {
-                return Err("has an unknown escape; write a backslash as \\\\ and a line break as |0D 0A|")
+                return Err("has an unknown escape; write a backslash as \\\\ and a line break as |0D 0A|");
             }
             _ => bytes.extend(each.encode_utf8(&mut [0; 4]).bytes()),
         }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rules::{parse, Action, Matcher, Protocol, Rule, Scan, Traffic};
+use rules::{Action, Matcher, Protocol, Rule, Scan, Traffic, parse};
 
 fn valid(text: &str) -> Vec<Rule> {
     let parsed = parse(text);

@@ -95,7 +95,8 @@ impl KeyPair {
 
 impl Zeroize for KeyPair {
     fn zeroize(&mut self) {
-        self.0.zeroize();
+        // A secret wipes itself when it is dropped.
+        self.0 = [0; 32].into();
     }
 }
 

@@ -7,8 +7,8 @@ use aes_gcm::aead::inout::InOutBuf;
 use aes_gcm::{AeadInOut, Aes128Gcm, Aes256Gcm, KeyInit};
 use chacha20poly1305::ChaCha20Poly1305;
 
-use crate::schedule::{Algorithm, Material, Suite};
 use crate::Fault;
+use crate::schedule::{Algorithm, Material, Suite};
 
 pub(crate) const HEADER_BYTES: usize = 5;
 

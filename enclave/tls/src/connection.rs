@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use crate::cipher::{Cipher, HEADER_BYTES};
 use crate::direction::{Context, Direction, Stop};
-use crate::handshake::{take, Hellos};
+use crate::handshake::{Hellos, take};
 use crate::{Fault, Keys};
 
 /// The most that a direction holds while it waits for a key.

@@ -2,11 +2,11 @@
 
 use alloc::vec::Vec;
 
+use crate::Fault;
 use crate::cipher::{Cipher, HEADER_BYTES};
-use crate::handshake::{Hellos, Messages, CLIENT_HELLO, FINISHED, KEY_UPDATE, SERVER_HELLO};
+use crate::handshake::{CLIENT_HELLO, FINISHED, Hellos, KEY_UPDATE, Messages, SERVER_HELLO};
 use crate::keylog::{Keys, Label, Secret};
 use crate::schedule::Suite;
-use crate::Fault;
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
@@ -67,7 +67,7 @@ impl Direction {
         let is_sealed = match (self.stage, at.hellos.server) {
             // Its hello would have come first, so there is no use in waiting.
             _ if self.is_client.is_none() && ![HANDSHAKE, ALERT].contains(&outer) => {
-                return Err(Fault::NoHandshake.into())
+                return Err(Fault::NoHandshake.into());
             }
             _ if outer == APPLICATION_DATA => true,
             (Stage::Clear, _) => false,

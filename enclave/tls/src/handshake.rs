@@ -2,9 +2,9 @@
 
 use alloc::vec::Vec;
 
+use crate::Fault;
 use crate::keylog::Random;
 use crate::schedule::Suite;
-use crate::Fault;
 
 pub(crate) const CLIENT_HELLO: u8 = 1;
 pub(crate) const SERVER_HELLO: u8 = 2;

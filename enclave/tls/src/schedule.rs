@@ -4,8 +4,8 @@ use hkdf::Hkdf;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use sha2::{Sha256, Sha384};
 
-use crate::keylog::{Random, Secret};
 use crate::Fault;
+use crate::keylog::{Random, Secret};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Algorithm {
@@ -65,11 +65,7 @@ impl Suite {
 
     /// How much of the nonce each record carries (RFC 5288, section 3).
     pub(crate) fn explicit_nonce_length(self) -> usize {
-        if self.is_tls13 || self.algorithm == Algorithm::ChaCha20Poly1305 {
-            0
-        } else {
-            8
-        }
+        if self.is_tls13 || self.algorithm == Algorithm::ChaCha20Poly1305 { 0 } else { 8 }
     }
 
     /// RFC 5246, section 6.3.

@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
 /// The runs of a byte string. The other side wrote it, so they end at the first that makes no sense.
 pub fn runs(batch: &[u8]) -> impl Iterator<Item = Run<'_>> {
     let (mut packets, table) = split(batch).unwrap_or_default();
-    table.chunks_exact(ENTRY_BYTES).map_while(move |entry| {
+    table.as_chunks::<ENTRY_BYTES>().0.iter().map_while(move |entry| {
         let [lane, stride, length] = [0, 1, 2].map(|word| u32::from_le_bytes(entry.as_chunks().0[word]));
         let bytes = packets.split_off(..length as usize)?;
         (stride > 0).then_some(Run { lane, stride: stride as usize, bytes })

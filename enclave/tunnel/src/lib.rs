@@ -32,7 +32,7 @@ pub use packet::headers;
 pub use report::{Counters, Dropped, Event, Reason};
 use serde::{Deserialize, Serialize};
 pub use settings::from_toml;
-pub use signed::{is_signed, signer, Bundle, MOST_SIGNED_BYTES};
+pub use signed::{Bundle, MOST_SIGNED_BYTES, is_signed, signer};
 
 /// Who a client is, and whom it trusts.
 #[derive(Clone, Serialize, Deserialize)]

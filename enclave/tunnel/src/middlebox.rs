@@ -9,7 +9,7 @@ use tls::{Entry, Keys};
 use crate::fragments::{self, Fragments};
 use crate::functions::Chain;
 use crate::link::Millis;
-use crate::packet::{headers, set_remote, Direction, Packet};
+use crate::packet::{Direction, Packet, headers, set_remote};
 use crate::report::{Reason, Report};
 
 const MOST_TLS_SESSIONS: usize = 1 << 13;

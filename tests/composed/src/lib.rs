@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use composed_library::{Clock, ClockProxy, HealthProxy, StorageProxy};
 use enclave_calls::CallError;
 use serde::{Deserialize, Serialize};
-pub use state::{open, Keys};
+pub use state::{Keys, open};
 
 /// The constructor's argument.
 #[derive(Serialize, Deserialize)]
@@ -55,6 +55,10 @@ pub trait Reader {
     /// Fills the front of `buffer`, and returns how much.
     fn read(&mut self, buffer: &mut [u8]) -> usize;
 }
+
+/// From 1000 up, decoding one waits for [`Vault::let_fail`] of its number, and then fails.
+#[derive(Serialize, Deserialize)]
+pub struct Stalling(#[serde(deserialize_with = "state::stall")] pub u64);
 
 /// Handles inside a value.
 #[derive(Debug, Serialize, Deserialize)]
@@ -101,6 +105,10 @@ pub trait Vault: composed_library::Versioned {
     fn keep_reader(&self, reader: Option<ReaderHandle>);
     /// How many `readers` there are.
     fn count_readers(&self, readers: &[ReaderHandle]) -> usize;
+    /// Drops its arguments.
+    fn take_after(&self, stalling: Stalling, reader: ReaderHandle);
+    /// See [`Stalling`].
+    fn let_fail(&self, number: u64);
     /// Returns `reader`, which is refused.
     fn give_back(&self, reader: ReaderHandle) -> ReaderHandle;
     /// [`Gates::borrow`] of a new sum.

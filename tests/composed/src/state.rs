@@ -7,8 +7,8 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use composed_library::{Healthy, Named, StorageProxy, Version, Versioned};
-use enclave_calls::sync::{Condvar, Mutex, RwLock};
 use enclave_calls::CallError;
+use enclave_calls::sync::{Condvar, Mutex, RwLock};
 
 use crate::{Config, GatesProxy, Key, KeyHandle, OpenError, Opened, ReaderHandle, Sum, SumHandle, Vault};
 
@@ -123,6 +123,12 @@ impl Vault for Keys {
         readers.len()
     }
 
+    fn take_after(&self, _: crate::Stalling, _: ReaderHandle) {}
+
+    fn let_fail(&self, number: u64) {
+        FAILING.store(number, core::sync::atomic::Ordering::Relaxed);
+    }
+
     fn give_back(&self, reader: ReaderHandle) -> ReaderHandle {
         reader
     }
@@ -161,4 +167,17 @@ impl Vault for Keys {
     fn say(&self, text: String, times: u32) {
         (0..times).for_each(|_| log::Level::iter().for_each(|level| log::log!(target: "keys", level, "{text}")));
     }
+}
+
+static FAILING: core::sync::atomic::AtomicU64 = core::sync::atomic::AtomicU64::new(0);
+
+pub fn stall<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u64, D::Error> {
+    let number = serde::Deserialize::deserialize(from)?;
+    if !(1000..1_000_000).contains(&number) {
+        return Ok(number);
+    }
+    while FAILING.load(core::sync::atomic::Ordering::Relaxed) != number {
+        core::hint::spin_loop();
+    }
+    Err(serde::de::Error::custom("it has stalled"))
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use backends::Kind;
 use enclave_calls::{Ending, Failure, Route};
-use hostile::{Tap, PATIENCE};
-use hostile_enclave::{Handling, Honest, Mirror, Peer, TargetProxy, Tree, SECRET_BYTE};
+use hostile::{PATIENCE, Tap};
+use hostile_enclave::{Handling, Honest, Mirror, Peer, SECRET_BYTE, TargetProxy, Tree};
 
 const LIMIT: u32 = 400_000;
 /// In the header's line, in place, in the window, and longer than the window.
@@ -57,7 +57,7 @@ fn on_every_backend(check: impl Fn(&TargetProxy, &Spy, bool)) {
                 (backend.route(route).slots(2).threads(2).message_limit(LIMIT as usize), Spy::default());
             let (target, tap) =
                 Tap::launch(|| TargetProxy::launch(backend.launch_timeout(PATIENCE), spy.clone()).unwrap());
-            spy.0 .0.get_or_init(|| tap);
+            spy.0.0.get_or_init(|| tap);
             check(&target, &spy, kind.sgx().is_some() || !cfg!(debug_assertions));
         }
     }

@@ -4,14 +4,14 @@
 //! but not the order in which threads run.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{mpsc, Arc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
-use anyhow::{ensure, Result};
+use anyhow::{Result, ensure};
 use enclave_calls::{Backend, Ending};
 use fastrand::Rng;
 use hostile::moves::{Host, Ledger, Mix, Player, Tally, Target, Worker};
-use hostile::{eventually, PATIENCE};
+use hostile::{PATIENCE, eventually};
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 

@@ -1,10 +1,10 @@
 //! What unit tests use.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 
-use composed_enclave::{open, Config, Gates, GatesProxy, Vault, VaultProxy};
+use composed_enclave::{Config, Gates, GatesProxy, Vault, VaultProxy, open};
 use composed_library::{Mirror, Named, NamedProxy, StorageProxy};
 use enclave_calls::{Backend, Ending};
 

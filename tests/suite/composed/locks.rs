@@ -6,7 +6,7 @@ use enclave_calls::{CallError, Ending};
 
 use super::Running;
 use crate::rig::process::assert_uses_no_cpu;
-use crate::rig::{eventually, join_all, Case};
+use crate::rig::{Case, eventually, join_all};
 
 fn await_calls(vault: &Running, count: usize) {
     eventually("every call is in flight", || vault.stats().in_flight == count);

@@ -12,12 +12,12 @@ use std::ops::Deref;
 use std::sync::{Arc, Condvar, Mutex};
 
 use backends::Kind;
-use composed_enclave::{open, Config, Gates, Reader, ReaderHandle, SumHandle, VaultProxy};
+use composed_enclave::{Config, Gates, Reader, ReaderHandle, SumHandle, VaultProxy, open};
 use composed_library::{Clock, Mirror};
 use enclave_calls::{Backend, CallError, Sgx};
 use tokio::runtime::Runtime;
 
-use crate::rig::{eventually, Case, Place};
+use crate::rig::{Case, Place, eventually};
 
 /// The handler of [`Gates`]. Gate 0 is always open.
 #[derive(Default)]

@@ -3,13 +3,13 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use composed_enclave::{Config, Gates, Key, KeyHandle, SumHandle, VaultProxy};
+use composed_enclave::{Config, Gates, Key, KeyHandle, Stalling, SumHandle, VaultProxy};
 use composed_library::Mirror;
 use enclave_calls::{CallError, Ending, Failure};
 
-use super::{backend, Doors, Running};
+use super::{Doors, Running, backend};
 use crate::rig::{
-    assert_mentions, eventually, interrupted, on_one_thread_with, poll_times, refused, soon, Case, Place,
+    Case, Place, assert_mentions, eventually, interrupted, on_one_thread_with, poll_times, refused, soon,
 };
 
 fn assert_live_sums(vault: &Running, count: usize) {
@@ -126,6 +126,17 @@ on! { every_backend:
         drop(sum);
         vault.doors.open(2);
         assert_live_sums(&vault, 0);
+    }
+
+    fn a_call_that_is_refused_after_its_timeout_frees_what_it_lent(case: &Case) {
+        let vault = Running::launch(case, |backend| backend);
+        let hasty = Running { proxy: vault.with_timeout(Duration::from_millis(50)), ..vault.clone() };
+        vault.let_fail(0).unwrap();
+        let stall = || call!(hasty.take_after(Stalling(1000), vault.doors.open_reader(0)));
+        eventually("the call has timed out", || stall().unwrap_err().may_have_run());
+        assert_eq!(vault.doors.live_readers(), 1);
+        vault.let_fail(1000).unwrap();
+        eventually("the reader is freed", || vault.doors.live_readers() == 0);
     }
 
     fn a_future_that_is_dropped_at_any_point_leaves_no_object_behind(place: &Place) {

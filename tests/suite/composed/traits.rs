@@ -7,8 +7,8 @@ use composed_enclave::{AsyncGates, Config, Gates, OpenError, ReaderHandle, SumHa
 use composed_library::{AsyncClock, Mirror, Storage};
 use enclave_calls::{CallError, Enclave, Ending, Failure, LaunchError, TryLaunchError};
 
-use super::{backend, Doors, Running};
-use crate::rig::{on_one_thread_with, Case, Place};
+use super::{Doors, Running, backend};
+use crate::rig::{Case, Place, on_one_thread_with};
 
 struct AsyncDoors(Doors);
 
@@ -80,4 +80,14 @@ fn errors_keep_their_sources() {
     assert_eq!(source(&TryLaunchError::Constructor(failed.clone())), Some(&failed));
     let ended = TryLaunchError::<CallError>::Launch(LaunchError::Ended(Ending::OutOfMemory));
     assert_eq!(source(&ended), Some(&Ending::OutOfMemory));
+}
+
+#[test]
+fn a_refusal_by_the_operating_system_keeps_its_error() {
+    let refusal = crate::rig::Place::new(backends::Kind::InProcess, None).backend().stack_size(1 << 60);
+    let handler = |proxy| crate::rig::Desk::default().serving(proxy);
+    let error = conformance_enclave::SubjectProxy::launch_with(refusal, handler).unwrap_err();
+    let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
+    assert!(source.is_some_and(|source| source.raw_os_error().is_some()), "{error:?}");
+    crate::rig::assert_mentions(error, &["cannot start a thread"]);
 }

@@ -6,7 +6,7 @@ use enclave_calls::{CallError, Failure, LaunchError, TryLaunchError};
 use enclave_calls_host::behind;
 
 use super::backend;
-use crate::rig::{assert_mentions, refused, Place};
+use crate::rig::{Place, assert_mentions, refused};
 
 /// It has few of the methods, in another order, and no `Gates`.
 mod older {

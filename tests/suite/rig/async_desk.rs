@@ -3,7 +3,7 @@
 use std::future::Future;
 
 use conformance_enclave::shapes::Everything;
-use conformance_enclave::{pattern, AsyncOutside, SubjectAsyncProxy, SubjectProxy};
+use conformance_enclave::{AsyncOutside, SubjectAsyncProxy, SubjectProxy, pattern};
 use enclave_calls::{Backend, CallError};
 use futures_util::future::{BoxFuture, FutureExt};
 use tokio::sync::Barrier;

@@ -13,8 +13,8 @@ use enclave_calls::{Backend, CallError, LaunchError, Results, Route};
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
-use super::process::assert_uses_no_cpu;
 use super::Desk;
+use super::process::assert_uses_no_cpu;
 
 const ROUTES: [Route; 3] = [Route::Auto, Route::Switchless, Route::Ordinary];
 

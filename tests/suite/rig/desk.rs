@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex};
 
 use conformance_enclave::shapes::Everything;
-use conformance_enclave::{pattern, Outside, SubjectAsyncProxy, SubjectProxy};
+use conformance_enclave::{Outside, SubjectAsyncProxy, SubjectProxy, pattern};
 use enclave_calls::{Backend, CallError};
 
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ impl Desk {
 
     pub fn open(&self, gate: u32) {
         self.record().open.push(gate);
-        self.0 .1.notify_all();
+        self.0.1.notify_all();
     }
 
     /// The gates that calls have come to, in order.
@@ -52,7 +52,7 @@ impl Desk {
     }
 
     fn record(&self) -> std::sync::MutexGuard<'_, Record> {
-        self.0 .0.lock().unwrap()
+        self.0.0.lock().unwrap()
     }
 }
 
@@ -80,7 +80,7 @@ impl Outside for Handler {
     fn wait_at(&self, gate: u32) {
         let mut record = self.0.record();
         record.arrivals.push(gate);
-        drop(self.0 .0 .1.wait_while(record, |record| !record.open.contains(&gate)));
+        drop(self.0.0.1.wait_while(record, |record| !record.open.contains(&gate)));
     }
 
     fn open(&self, gate: u32) {

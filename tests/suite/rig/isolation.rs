@@ -10,7 +10,7 @@ use std::time::Instant;
 use backends::Kind;
 use enclave_calls::Sgx;
 
-use super::{Place, PATIENCE};
+use super::{PATIENCE, Place};
 
 /// Set in a test's own process, to its enclave's image or to nothing.
 const IMAGE: &str = "CONFORMANCE_IMAGE";

@@ -13,7 +13,7 @@ pub mod process;
 pub mod project;
 
 use std::fmt::Debug;
-use std::future::{poll_fn, Future};
+use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::task::Poll;
 use std::thread::JoinHandle;
@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use async_desk::AsyncDesk;
 pub use case::{
-    development_key, on_one_thread, on_one_thread_with, on_runtime, on_two_threads, unsigned_twin, Case, Client, Place,
+    Case, Client, Place, development_key, on_one_thread, on_one_thread_with, on_runtime, on_two_threads, unsigned_twin,
 };
 pub use desk::Desk;
 use enclave_calls::{CallError, Failure};

@@ -28,7 +28,7 @@ impl Project {
     /// versions and target folder, so that most of its dependencies are compiled already.
     pub fn new(name: &'static str, options: &str, rest: &str) -> Self {
         let (project, library) = (Self { name, folder: TempDir::new().unwrap() }, library_folder());
-        let package = format!("[workspace]\n[package]\nname = {name:?}\nversion = \"0.1.0\"\nedition = \"2021\"");
+        let package = format!("[workspace]\n[package]\nname = {name:?}\nversion = \"0.1.0\"\nedition = \"2024\"");
         let manifest =
             format!("{package}\n[dependencies]\nenclave-calls = {{ path = {library:?}, {options} }}\n{rest}");
         fs::write(project.path("Cargo.toml"), manifest).unwrap();

@@ -8,7 +8,7 @@ use enclave_calls::{Backend, CallError, Failure};
 use values_enclave::hungry::{Deep, Hungry};
 
 use super::launch;
-use crate::rig::{assert_mentions, Place, MIB};
+use crate::rig::{MIB, Place, assert_mentions};
 
 /// The counts cover the whole process, whose other threads allocate a little.
 const NOISE: usize = 16 << 10;

@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use enclave_calls::Backend;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::rig::{poll_times, soon, Place};
+use crate::rig::{Place, poll_times, soon};
 
 static WRITTEN: AtomicUsize = AtomicUsize::new(0);
 static DROPPED_ON: Mutex<Option<ThreadId>> = Mutex::new(None);

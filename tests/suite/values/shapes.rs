@@ -10,13 +10,13 @@ use proptest::collection::vec;
 use proptest::prelude::any;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{json, Value};
+use serde_json::{Value, json};
 use values_enclave::disagreeing::{Disagreeing, SinglyProxy};
 use values_enclave::family::{Compact, Member};
 use values_enclave::{Around, Foreign, TaggedForeign};
 
 use super::launch;
-use crate::rig::{assert_mentions, samples, Place};
+use crate::rig::{Place, assert_mentions, samples};
 
 /// As text, NaN equals itself and the two zeros differ.
 fn text(value: &impl Debug) -> String {

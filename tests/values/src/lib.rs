@@ -25,8 +25,8 @@ use hungry::{Deep, Hungry, Noted};
 use jose_jwk::{Jwk, JwkSet};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use url::Url;
 use uuid::Uuid;
 

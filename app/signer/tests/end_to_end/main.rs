@@ -10,12 +10,12 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use backends::Kind;
 use ed25519_dalek::{Signature, VerifyingKey};
-use nix::sys::signal::{kill, killpg, Signal};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use service::{finish, wait_until, Reply, Service};
+use service::{Reply, Service, finish, wait_until};
 use sha2::{Digest, Sha256};
 use signer_enclave::STOCK;
-use x25519_dalek::{x25519, X25519_BASEPOINT_BYTES};
+use x25519_dalek::{X25519_BASEPOINT_BYTES, x25519};
 
 fn verifies(key: [u8; 32], message: &[u8], reply: &Reply) -> bool {
     let signature = Signature::from_bytes(&reply.bytes("signature"));

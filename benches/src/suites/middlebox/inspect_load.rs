@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use app::inspect::{reassemble, Batch, Carrier, ReadAhead};
+use app::inspect::{Batch, Carrier, ReadAhead, reassemble};
 use enclave_calls::Backend;
 use inspect_enclave::{Engine, Finding, InspectProxy, Parcel, Reports, Status};
-use traffic::{pcap, suites, Link, Order, Peers, Tcp};
+use traffic::{Link, Order, Peers, Tcp, pcap, suites};
 
 const FLOWS: usize = 32;
 const BYTES_PER_FLOW: usize = 1 << 20;

@@ -7,7 +7,7 @@ use app::tunnel::Managed;
 use testbed::{Namespace, Transfer};
 use tunnel_enclave::Bundle;
 
-use super::tunnel_ends::{Role, Vpn, SERVER};
+use super::tunnel_ends::{Role, SERVER, Vpn};
 use super::tunnel_load;
 use super::tunnel_peer::OpenVpn;
 use crate::harness::{Bench, Contender, Pace, Rounds};

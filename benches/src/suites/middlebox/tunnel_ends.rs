@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure, Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use app::tunnel::{Arrivals, Client, End, Name, Path, Pump, Roster, Server, Settings};
 use backends::{Choice, Kind};
 use nix::time::ClockId;
 use noise_channel::SecretKey;
-use testbed::{wait_for, Namespace};
+use testbed::{Namespace, wait_for};
 use tunnel_enclave::batch::Lane;
 use tunnel_enclave::link::Millis;
-use tunnel_enclave::{signer, Bundle, Dropped, Identity, Status, Tunnel};
+use tunnel_enclave::{Bundle, Dropped, Identity, Status, Tunnel, signer};
 
 /// The server's address in the tunnel.
 pub const SERVER: &str = "10.8.0.1";

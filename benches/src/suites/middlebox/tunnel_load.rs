@@ -5,11 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{ensure, Result};
+use anyhow::{Result, ensure};
 use backends::Kind;
 use tunnel_enclave::Bundle;
 
-use super::tunnel_ends::{Vpn, SERVER};
+use super::tunnel_ends::{SERVER, Vpn};
 use crate::harness::Bench;
 
 const GROUP: &str = "tunnel, server CPU for clients with IDPS at 20 Mbit/s each";

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{ensure, Result};
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use testbed::{Namespace, Process};
 

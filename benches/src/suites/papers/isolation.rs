@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use backends::Kind;
 use enclave_calls::{Affinity, Route};
 use micro_enclave::MicroProxy;
-use nix::sched::{sched_getaffinity, sched_setaffinity, CpuSet};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::suites::micro_host::Fixture;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use enclave_calls::Route;
 use micro_enclave::Mitigation;
 
-use super::isolation::{siblings, Isolated};
+use super::isolation::{Isolated, siblings};
 use crate::harness::{Bench, Pace, Row};
 use crate::suites::micro_host::{Fixture, Workload};
 

@@ -11,7 +11,7 @@ use micro_enclave::{Micro, MicroProxy, NODE_BYTES, NONCE_BYTES, TAG_BYTES};
 
 use crate::harness::{Bench, Contender, Pace};
 use crate::suites::host::size_name;
-use crate::suites::micro_host::{swept, Fixture, Native};
+use crate::suites::micro_host::{Fixture, Native, swept};
 
 /// The paper times one second of work. Here that is spread over the rounds, so that contenders alternate.
 const SWEEP: Pace = Pace { rounds: 20, turn: Duration::from_millis(50), lead_in: Duration::ZERO };
@@ -115,7 +115,7 @@ fn protected_file(bench: &mut Bench, fixture: &Fixture, native: &Native, pair: &
 pub fn decrypt(key: [u8; 16], file: &[u8]) -> Vec<u8> {
     let cipher = Aes128Gcm::new(&key.into());
     let nodes = file.chunks(NONCE_BYTES + NODE_BYTES + TAG_BYTES).zip(0u64..).map(|(node, number)| {
-        let (nonce, msg) = node.split_at(NONCE_BYTES);
+        let (nonce, msg) = node.split_first_chunk::<NONCE_BYTES>().expect("a whole node");
         cipher.decrypt(nonce.into(), Payload { msg, aad: &number.to_le_bytes() }).expect("an authentic node")
     });
     nodes.collect::<Vec<_>>().concat()

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
-use values_workloads::shapes::{Event, Index, LogLine, Point, Record, Shape, Triangle};
 use values_workloads::ValuesProxy;
+use values_workloads::shapes::{Event, Index, LogLine, Point, Record, Shape, Triangle};
 
 use crate::harness::{Bench, Contender, Pace, Rounds};
 

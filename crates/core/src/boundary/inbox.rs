@@ -4,7 +4,7 @@ use core::mem::{self, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::copy::read_words;
-use super::{clamp, PooledBuffer, Word};
+use super::{PooledBuffer, Word, clamp};
 use crate::error::Failure;
 
 const LINE: usize = 64;
@@ -103,11 +103,7 @@ impl<const NEAR: usize> Inbox<NEAR> {
         fn aligned(far: *mut u8) -> *mut u8 {
             far.wrapping_add(to_line(far))
         }
-        if self.far.capacity() == 0 {
-            self.near.as_mut_ptr().cast()
-        } else {
-            aligned(self.far.as_mut_ptr())
-        }
+        if self.far.capacity() == 0 { self.near.as_mut_ptr().cast() } else { aligned(self.far.as_mut_ptr()) }
     }
 }
 

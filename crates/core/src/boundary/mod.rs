@@ -21,9 +21,9 @@ mod word;
 
 pub use copy::Writer;
 pub use hints::{clamp, prepare_to_read, prepare_to_write, speculation_fence};
-pub use inbox::{Inbox, SmallInbox, LARGE_INBOX, SMALL_INBOX};
+pub use inbox::{Inbox, LARGE_INBOX, SMALL_INBOX, SmallInbox};
 pub use outbox::Outbox;
-pub use pooled_buffer::{reserve, PooledBuffer};
+pub use pooled_buffer::{PooledBuffer, reserve};
 pub use region::{Geometry, Queue, Region};
 pub use waits::{EventCount, WaitWord, Waiter, WakeReason, WorkerWord};
 pub use word::Word;

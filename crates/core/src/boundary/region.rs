@@ -5,9 +5,9 @@ use core::mem::size_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::layout::{Control, Direction, QueueHead, Slot, ThreadState, MAX_SLOTS, WINDOW_WORDS};
+use super::layout::{Control, Direction, MAX_SLOTS, QueueHead, Slot, ThreadState, WINDOW_WORDS};
 use super::word::check_range;
-use super::{clamp, Word};
+use super::{Word, clamp};
 
 const PAGE: usize = 4096;
 

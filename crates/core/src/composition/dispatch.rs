@@ -8,7 +8,7 @@ use super::{Interface, Table, Trait};
 use crate::boundary::clamp;
 use crate::boundary::layout::Direction;
 use crate::error::{CallError, Failure, Fallible};
-use crate::interface::{no_such_method, Call};
+use crate::interface::{Call, no_such_method};
 use crate::objects::Peer;
 
 /// Runs a method of one trait. The call has the method's index there.

@@ -94,7 +94,7 @@ pub fn bind(own: &Table, host: &Listing) -> Result<Binding, Refusal> {
             let number = numbers.get(&name[..]).copied();
             match number.map(|number| (usize::from(number), methods[usize::from(number)].1)) {
                 Some((_, method)) if method.fingerprint() != *fingerprint => {
-                    return Err(changed(is_ocall, name, Some(method)))
+                    return Err(changed(is_ocall, name, Some(method)));
                 }
                 Some((number, _)) => binding.ocalls[number] = theirs,
                 None if !is_users(name) => {}

@@ -10,9 +10,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 pub use chain::{AsAwaited, AsBlocking, AsGraph, Chain};
-pub use dispatch::{without_secrets, Dispatcher, Implements, Routes, Serves, Services};
+pub use dispatch::{Dispatcher, Implements, Routes, Serves, Services, without_secrets};
 use spin::Once;
-pub use table::{note_handle, Table, LOG, RELEASE};
+pub use table::{LOG, RELEASE, Table, note_handle};
 pub use target::Target;
 
 use crate::boundary::layout::Direction;

@@ -8,10 +8,10 @@ use core::cell::RefCell;
 use super::{Handles, Method, Trait};
 use crate::boundary::layout::Direction;
 use crate::error::Fallible;
-use crate::interface::{no_such_method, Call};
-use crate::objects::{Peer, Release, ABSENT};
+use crate::interface::{Call, no_such_method};
+use crate::objects::{ABSENT, Peer, Release};
 use crate::protocol::frame::{self, Activity};
-use crate::wire::{mix, mix_bytes, Message};
+use crate::wire::{Message, mix, mix_bytes};
 
 /// The owner of the frames that tracing runs in. No side has this address.
 const TRACING: usize = 5;

@@ -4,7 +4,7 @@ use super::Trait;
 use crate::boundary::Inbox;
 use crate::error::Fallible;
 use crate::interface::no_such_method;
-use crate::objects::{Carrier, Peer, ABSENT};
+use crate::objects::{ABSENT, Carrier, Peer};
 use crate::wire::Message;
 
 /// One trait on the other side, or one object of it.

@@ -6,7 +6,7 @@ use core::fmt;
 use serde::ser::StdError;
 use serde::{Deserialize, Serialize};
 
-use super::text::{signal_name, syscall_name, Inert};
+use super::text::{Inert, signal_name, syscall_name};
 
 const SIGABRT: i32 = 6;
 

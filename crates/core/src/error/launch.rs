@@ -1,5 +1,6 @@
 //! Why a launch has no enclave.
 
+use alloc::format;
 use alloc::string::{String, ToString};
 use core::fmt;
 use core::time::Duration;
@@ -25,24 +26,68 @@ pub enum LaunchError {
     Ended(Ending),
     /// It did not answer within the launch timeout.
     TimedOut(Duration),
+    /// The operating system refused the host some memory, a thread or a process. `source()` is the `io::Error`.
+    #[cfg(feature = "std")]
+    System(SystemError),
+}
+
+/// What the host could not do, and the operating system's error.
+#[cfg(feature = "std")]
+#[derive(Clone, Debug)]
+pub struct SystemError(String, alloc::sync::Arc<std::io::Error>);
+
+#[cfg(feature = "std")]
+impl PartialEq for SystemError {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.0, self.1.kind()) == (&other.0, other.1.kind())
+    }
+}
+
+#[cfg(feature = "std")]
+impl Eq for SystemError {}
+
+#[doc(hidden)]
+impl From<String> for LaunchError {
+    fn from(cause: String) -> Self {
+        Self::Setup(cause)
+    }
+}
+
+#[doc(hidden)]
+impl LaunchError {
+    /// `action` completes "cannot".
+    #[cfg(feature = "std")]
+    pub fn system(action: impl Into<String>, source: impl Into<std::io::Error>) -> Self {
+        Self::System(SystemError(action.into(), source.into().into()))
+    }
+
+    /// The text without its opening words, and not yet escaped.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Setup(cause) => cause.clone(),
+            Self::Mismatch { host, enclave } => format!("the host's `{host}` does not fit its {enclave}"),
+            Self::Ended(cause) => cause.to_string(),
+            Self::TimedOut(timeout) => format!("it did not start within {timeout:?}; raise `launch_timeout`"),
+            #[cfg(feature = "std")]
+            Self::System(SystemError(action, source)) => format!("cannot {action}: {source}"),
+        }
+    }
 }
 
 impl fmt::Display for LaunchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("cannot launch the enclave: ")?;
-        match self {
-            Self::Setup(cause) => Inert(cause).fmt(f),
-            Self::Mismatch { host, enclave } => write!(f, "the host's `{host}` does not fit its {}", Inert(enclave)),
-            Self::Ended(cause) => cause.fmt(f),
-            Self::TimedOut(timeout) => write!(f, "it did not start within {timeout:?}; raise `launch_timeout`"),
-        }
+        write!(f, "cannot launch the enclave: {}", Inert(&self.cause()))
     }
 }
 
 impl StdError for LaunchError {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        let Self::Ended(cause) = self else { return None };
-        Some(cause)
+        match self {
+            Self::Ended(cause) => Some(cause),
+            #[cfg(feature = "std")]
+            Self::System(SystemError(_, source)) => Some(&**source),
+            _ => None,
+        }
     }
 }
 

@@ -9,11 +9,13 @@ use alloc::string::String;
 use core::fmt;
 
 pub use ending::{Ending, Violation};
+#[cfg(feature = "std")]
+pub use launch::SystemError;
 pub use launch::{LaunchError, TryLaunchError};
 // serde's name for `core::error::Error`, which Rust 1.75 lacks.
 use serde::ser::StdError;
 use serde::{Deserialize, Serialize};
-pub use text::{syscall_name, Inert};
+pub use text::{Inert, syscall_name};
 
 /// A call that gave no result. The method's own errors are not here: they are part of its result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

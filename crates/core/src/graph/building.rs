@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{too_many_nodes, Piece, Results, FEEDS, KEPT, MAX_NODES};
+use super::{FEEDS, KEPT, MAX_NODES, Piece, Results, too_many_nodes};
 use crate::boundary::{Inbox, PooledBuffer};
 use crate::error::{Failure, Fallible};
 use crate::wire::{Codec, Message, Writes};

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::{outcome, read_failure, Node};
+use super::{Node, outcome, read_failure};
 use crate::boundary::PooledBuffer;
 use crate::error::{CallError, Failure};
 use crate::wire::Reader;

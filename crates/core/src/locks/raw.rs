@@ -2,13 +2,15 @@
 
 // `lock_api` takes this module's word that the lock excludes.
 #![allow(unsafe_code)]
+// Rust 1.75 has `fetch_update`, and not its new name.
+#![allow(deprecated)]
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::queue::{Queue, Waiter};
-use crate::sync::{constructor, pause, AtomicU64};
+use crate::sync::{AtomicU64, constructor, pause};
 
 const WRITER: u64 = 1;
 /// The queue is not empty, so whoever frees the lock has to wake its head.

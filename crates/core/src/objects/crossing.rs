@@ -2,12 +2,12 @@
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
 use super::store::Shared;
 use super::{Peer, Release};
-use crate::error::{CallError, Failure, Fallible};
+use crate::error::{Failure, Fallible};
 use crate::interface::split_number;
 use crate::protocol::frame::{self, Activity};
 use crate::rare::Rare;
@@ -41,21 +41,30 @@ pub struct Receipt {
     call: u64,
     /// This side's objects in it, by address. A value may be written more than once.
     sent: Mutex<BTreeMap<usize, u64>>,
-    may_have_run: AtomicBool,
+    /// A [`Fate`].
+    fate: AtomicU8,
     has_result: AtomicBool,
 }
 
+/// What is known of a call, in the order that it can be learned.
+enum Fate {
+    Unsent,
+    MayHaveRun,
+    NeverRan,
+}
+
 impl Receipt {
-    /// Notes how the call has ended for its caller.
-    pub fn note(&self, error: Option<&CallError>) {
-        self.may_have_run.store(error.map_or(true, CallError::may_have_run), Relaxed);
+    /// Notes how the call has ended, for its caller or for whoever took it over when that gave up.
+    pub fn note(&self, outcome: &Fallible) {
+        let never_ran = outcome.as_ref().is_err_and(|error| !error.may_have_run());
+        self.fate.fetch_max(if never_ran { Fate::NeverRan } else { Fate::MayHaveRun } as u8, Relaxed);
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
         let Some(peer) = &self.peer else { return };
-        if !*self.may_have_run.get_mut() {
+        if *self.fate.get_mut() != Fate::MayHaveRun as u8 {
             self.sent.lock().values().for_each(|&object| peer.objects().remove(object, false));
         } else if !*self.has_result.get_mut() {
             peer.release(Release { object: 0, call: self.call });
@@ -77,7 +86,7 @@ impl Crossing {
             peer: call.is_none().then(|| peer.share(true)),
             call: call.unwrap_or_else(|| peer.objects().next_number()),
             sent: Mutex::new(BTreeMap::new()),
-            may_have_run: false.into(),
+            fate: (Fate::Unsent as u8).into(),
             has_result: false.into(),
         });
         Arc::new(Self { peer, is_caller: call.is_none(), receipt, failure: Mutex::new(None) })
@@ -169,7 +178,7 @@ impl Carrier {
     #[inline(always)]
     pub fn after(&self, outcome: Fallible) -> Fallible {
         if let Some(receipt) = self.receipt() {
-            receipt.note(outcome.as_ref().err().map(|error| &**error));
+            receipt.note(&outcome);
         }
         outcome
     }

@@ -8,7 +8,7 @@ mod tests;
 use alloc::sync::Arc;
 use core::any::Any;
 
-pub use crossing::{with_crossing, Carrier, Crossing, Receipt, Step};
+pub use crossing::{Carrier, Crossing, Receipt, Step, with_crossing};
 pub use store::Objects;
 
 use crate::boundary::Inbox;

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 
 use super::frame::{self, Activity};
 use super::window::CHUNK_BYTES;
-use super::{receive, serving, Flag, Flow, Kind, Link, Role, Side, NESTING_LIMIT};
+use super::{Flag, Flow, Kind, Link, NESTING_LIMIT, Role, Side, receive, serving};
 use crate::boundary::{Inbox, PooledBuffer};
 use crate::error::{CallError, Failure, Fallible};
 use crate::interface::Call;

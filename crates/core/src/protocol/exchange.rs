@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::callee::{answer, Backlog};
+use super::callee::{Backlog, answer};
 use super::incoming::Incoming;
 use super::{Flag, Flow, Kind, Link, Side};
 use crate::boundary::Inbox;
@@ -131,7 +131,9 @@ impl Exchange {
         if !self.abandoned && link.take_whole(side, inbox) {
             return self.conclude(side, link, Ok(inbox.bytes()));
         }
-        *self.transfer = Some(Transfer::Incoming(Incoming::open(side, link, inbox, self.abandoned)));
+        // A failure is read in any case: if the call never ran, the objects that it lent have to be freed.
+        let is_unwanted = self.abandoned && header.kind() != Kind::Failure;
+        *self.transfer = Some(Transfer::Incoming(Incoming::open(side, link, inbox, is_unwanted)));
         Ok(false)
     }
 

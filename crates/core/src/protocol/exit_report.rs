@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::boundary::layout::{Control, EXIT_REPORT_WORDS};
-use crate::boundary::{clamp, Inbox};
+use crate::boundary::{Inbox, clamp};
 use crate::error::{Ending, Violation};
 use crate::wire::{self, Message};
 

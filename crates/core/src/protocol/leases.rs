@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::{Header, Link, Role};
 use crate::boundary::Queue;
-use crate::sync::{fence, AtomicU64};
+use crate::sync::{AtomicU64, fence};
 
 #[derive(Default)]
 struct Record {

@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::window::{self, CHUNK_BYTES};
 use super::{Flag, Header, Kind, Side};
-use crate::boundary::layout::{Slot, INLINE_BYTES};
-use crate::boundary::{prepare_to_read, prepare_to_write, Inbox, Queue, WaitWord, Waiter, Word};
+use crate::boundary::layout::{INLINE_BYTES, Slot};
+use crate::boundary::{Inbox, Queue, WaitWord, Waiter, Word, prepare_to_read, prepare_to_write};
 use crate::error::{Ending, Fallible, Violation};
 use crate::sync::{delay, pause};
 use crate::wire::Message;

@@ -13,7 +13,7 @@ pub mod serving;
 mod window;
 
 pub use callee::{reply, report, serve};
-pub use exchange::{call_back, Exchange};
+pub use exchange::{Exchange, call_back};
 pub use header::{Flag, Header, Kind};
 pub use incoming::receive;
 pub use leases::{Lease, Leases};

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use super::{serving, Exchange, Flag, Flow, Header, Kind, Lease, Leases, Link, SavedLink, Side, Watch};
+use super::{Exchange, Flag, Flow, Header, Kind, Lease, Leases, Link, SavedLink, Side, Watch, serving};
 use crate::boundary::{Inbox, Queue};
 use crate::error::Fallible;
 use crate::wire::Message;

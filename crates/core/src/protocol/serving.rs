@@ -2,9 +2,9 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::{window, Flag, Header, Kind, Link, Role, Side, Watch};
+use super::{Flag, Header, Kind, Link, Role, Side, Watch, window};
 use crate::boundary::layout::{Slot, ThreadActivity};
-use crate::boundary::{clamp, prepare_to_read, Queue, Word};
+use crate::boundary::{Queue, Word, clamp, prepare_to_read};
 use crate::sync::pause;
 
 /// Slots that a worker looks at in one poll, besides the one that it last served.

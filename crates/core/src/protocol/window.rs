@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Flag, Flow, Link, Side, Watch};
 use crate::boundary::layout::{INLINE_BYTES, INLINE_WORDS, WINDOW_WORDS};
-use crate::boundary::{self, clamp, Inbox, Queue, Word};
+use crate::boundary::{self, Inbox, Queue, Word, clamp};
 use crate::error::{Ending, Fallible, Violation};
 use crate::wire::Message;
 

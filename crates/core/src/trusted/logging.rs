@@ -9,7 +9,7 @@ use log::{LevelFilter, Log, Metadata, Record};
 use spin::Once;
 
 use super::{Host, Runtime};
-use crate::composition::{Target, LOG};
+use crate::composition::{LOG, Target};
 use crate::protocol::Side;
 use crate::wire::Message;
 

@@ -14,19 +14,19 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
-pub use factory::{serve_plain_constructor, Ecalls, Ocalls, ServiceFactory};
-pub use ocall::{keeping, Host};
+pub use factory::{Ecalls, Ocalls, ServiceFactory, serve_plain_constructor};
+pub use ocall::{Host, keeping};
 use program::Program;
 use runtime::Runtime;
 use session::Session;
 use spin::RwLock;
 
-use crate::boundary::layout::{Direction, Phase, VERSION};
 use crate::boundary::Region;
+use crate::boundary::layout::{Direction, Phase, VERSION};
 use crate::error::{Ending, Violation};
 use crate::locks::Parking;
 use crate::protocol::frame::{self, Activity};
-use crate::protocol::{self, serving, Link, Side};
+use crate::protocol::{self, Link, Side, serving};
 use crate::tasks::Threads;
 
 /// The operations of the one real ECALL. The low byte names one, and the other bytes are its argument.

@@ -4,12 +4,12 @@ use alloc::sync::Arc;
 use core::any::Any;
 
 use super::Runtime;
-use crate::boundary::layout::{Direction, Hint};
 use crate::boundary::Inbox;
-use crate::composition::{Target, RELEASE};
+use crate::boundary::layout::{Direction, Hint};
+use crate::composition::{RELEASE, Target};
 use crate::error::{CallError, Failure, Fallible};
 use crate::interface::no_such_method;
-use crate::objects::{Objects, Peer, Receipt, Release, ABSENT};
+use crate::objects::{ABSENT, Objects, Peer, Receipt, Release};
 use crate::protocol::frame::{self, Activity};
 use crate::protocol::{self, Flag, Kind, Lease, Link, Outgoing, Posting, Progress, Side};
 use crate::tasks::Tasks;

@@ -8,10 +8,10 @@ use spin::Once;
 use super::{Host, Runtime, ServiceFactory};
 use crate::boundary::layout::Direction;
 use crate::composition::matching::{self, Listing};
-use crate::composition::{without_secrets, Dispatcher, LOG};
+use crate::composition::{Dispatcher, LOG, without_secrets};
 use crate::error::{Failure, Fallible};
 use crate::interface::reserved::HELLO_LIMIT;
-use crate::interface::{no_such_method, Call};
+use crate::interface::{Call, no_such_method};
 use crate::objects::Peer;
 use crate::wire::{self, Message};
 

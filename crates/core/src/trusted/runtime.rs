@@ -8,17 +8,17 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 use spin::Once;
 
 use super::graph::Graphs;
-use super::{exit, Platform, Program, Session};
-use crate::boundary::layout::{Direction, Phase, LOCK_WORDS, MAX_OBJECTS, MAX_WORKERS, MESSAGE_LIMITS};
+use super::{Platform, Program, Session, exit};
+use crate::boundary::layout::{Direction, LOCK_WORDS, MAX_OBJECTS, MAX_WORKERS, MESSAGE_LIMITS, Phase};
 use crate::boundary::{self, Region, WakeReason, Word};
-use crate::composition::matching::Binding;
 use crate::composition::Table;
+use crate::composition::matching::Binding;
 use crate::error::{CallError, Ending, Fallible};
 use crate::interface::Call;
 use crate::locks::Parking;
 use crate::objects::Objects;
 use crate::protocol::frame::{self, Activity};
-use crate::protocol::{exit_report, Flag, Leases, Link, Side, Watch};
+use crate::protocol::{Flag, Leases, Link, Side, Watch, exit_report};
 use crate::tasks::{Owner, Scheduler, Threads};
 
 /// The most polls that the host can ask for: some tens of milliseconds.
@@ -213,7 +213,7 @@ impl Threads for Runtime {
         let control = self.region.control();
         let (events, retries) = (&control.task_events, self.retries(&control.settings.pickup_retries));
         let mut polls = (0..retries).inspect(|_| crate::sync::pause());
-        polls.any(|_| events.get() != seen) && self.check().is_ok() || self.sleep(&events.0 .0, seen).is_ok()
+        polls.any(|_| events.get() != seen) && self.check().is_ok() || self.sleep(&events.0.0, seen).is_ok()
     }
 
     fn announce_event(&self) {
@@ -228,12 +228,12 @@ impl Parking for Runtime {
 
     fn park(&self, word: usize, is_woken: &dyn Fn() -> bool) -> bool {
         let waits = || !is_woken() && self.check_before_starting().is_ok();
-        self.region.control().lock_events.0 .0[word].serve(waits, |word, seen| drop(self.sleep(word, seen)));
+        self.region.control().lock_events.0.0[word].serve(waits, |word, seen| drop(self.sleep(word, seen)));
         self.check().is_ok()
     }
 
     fn unpark(&self, word: usize) {
-        self.exit(exit::WAKE_ALL, self.region.control().lock_events.0 .0[word].add());
+        self.exit(exit::WAKE_ALL, self.region.control().lock_events.0.0[word].add());
     }
 }
 

@@ -3,10 +3,10 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 
-use super::{graph, Program, Runtime};
+use super::{Program, Runtime, graph};
 use crate::boundary::{Region, Word};
 use crate::error::{CallError, Ending, Fallible, Violation};
-use crate::interface::{no_such_method, reserved, Call};
+use crate::interface::{Call, no_such_method, reserved};
 use crate::protocol::{self, Flag, Kind, Link, Side, Watch};
 use crate::wire::Message;
 

@@ -75,11 +75,7 @@ impl Budget {
 /// The cost of one allocation, with the allocator's header and rounding.
 #[inline]
 pub fn block(size: usize) -> usize {
-    if size == 0 {
-        0
-    } else {
-        size.saturating_add(24)
-    }
+    if size == 0 { 0 } else { size.saturating_add(24) }
 }
 
 /// The most that a collection takes for `count` keys or values of `size` bytes, if it is not known which collection

@@ -6,9 +6,9 @@ use spin::Once;
 use super::adapters::{Adapted, Reads, Same, Writes};
 use super::error::{Read, WireError};
 use super::message::Message;
-use super::schema::{Kind, Node, Schema, COMPACT, OK_TAG, UNTRACED};
+use super::schema::{COMPACT, Kind, Node, OK_TAG, Schema, UNTRACED};
 use super::tracing::{self, Probe};
-use super::value::{self, write_simple, Reader};
+use super::value::{self, Reader, write_simple};
 use crate::error::Failure;
 
 /// The schema of one argument or result, from the first launch on.

@@ -4,7 +4,7 @@ use super::compact::FEW_VARIANTS;
 use super::described::{tag, take_content};
 use super::error::{Read, WireError};
 use super::input::Take;
-use super::schema::{mix, mix_bytes, Kind, Node, DESCRIBED};
+use super::schema::{DESCRIBED, Kind, Node, mix, mix_bytes};
 use crate::memory::stack;
 
 /// For two values that `nodes` stand for.

@@ -9,7 +9,7 @@ use core::fmt::{self, Display};
 use serde::de::{self, DeserializeSeed, Visitor};
 use serde::ser::{self, Impossible, Serialize};
 
-use super::schema::{key_of, Kind};
+use super::schema::{Kind, key_of};
 use super::sink::Room;
 
 /// A shorter sequence does not repay going through its first element twice.

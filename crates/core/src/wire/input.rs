@@ -2,7 +2,7 @@
 
 use core::mem::{needs_drop, size_of};
 
-use super::budget::{block, Budget};
+use super::budget::{Budget, block};
 use super::bulk::{self, Plain};
 use super::error::{Done, Read, WireError};
 use super::schema::{Depth, Node, Schema};

@@ -37,11 +37,11 @@ mod tests;
 
 pub use adapters::{Parts, Pick, PickContainer, PickOther, Reads, Same, Writes};
 pub use budget::Budget;
-pub use codec::{decode, decode_within, Codec, Put, PutAny, Traced};
+pub use codec::{Codec, Put, PutAny, Traced, decode, decode_within};
 pub use error::WireError;
 #[cfg(feature = "std")]
 pub use io_error::PickIo;
 pub use message::{Message, Pace};
-pub use schema::{mix, mix_bytes, Schema, DEPTH_LIMIT, OK_TAG};
-pub use tracing::{outline, Probe};
+pub use schema::{DEPTH_LIMIT, OK_TAG, Schema, mix, mix_bytes};
+pub use tracing::{Probe, outline};
 pub use value::Reader;

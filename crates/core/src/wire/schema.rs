@@ -4,7 +4,7 @@ use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::format;
 
-use super::bulk::{is, Flat};
+use super::bulk::{Flat, is};
 use super::error::{Read, WireError};
 use crate::memory::stack;
 

@@ -16,7 +16,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, Message, Put, PutAny, Same, Traced, DEPTH_LIMIT};
+use super::{Codec, DEPTH_LIMIT, Message, Put, PutAny, Same, Traced};
 use crate::boundary::{PooledBuffer, Word};
 use crate::error::Failure;
 

@@ -2,8 +2,8 @@
 
 use core::any::type_name;
 
-use serde::de::DeserializeSeed;
 use serde::Serialize;
+use serde::de::DeserializeSeed;
 
 use super::budget::Budget;
 use super::bulk::{self, Plain};

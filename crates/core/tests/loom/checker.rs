@@ -1,8 +1,8 @@
 //! Runs a model, and stands in for the kernel's futex. The host's models use it too.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 
 use enclave_calls_core::boundary::Word;
 use loom::sync::{Condvar, Mutex};

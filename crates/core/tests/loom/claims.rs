@@ -1,9 +1,9 @@
 //! A call runs once, whoever races for it.
 
-use enclave_calls_core::protocol::{serving, Kind};
+use enclave_calls_core::protocol::{Kind, serving};
 
-use crate::checker::{check, spawn, Outcomes};
-use crate::model::{bytes, reversed, World};
+use crate::checker::{Outcomes, check, spawn};
+use crate::model::{World, bytes, reversed};
 
 /// Polls so many times without finding a call, and leaves.
 fn work(world: &World, worker: usize, polls: u32) {

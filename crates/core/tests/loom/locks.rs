@@ -1,8 +1,8 @@
 //! The enclave's locks exclude and lose no wake-up, whenever the host wakes their waiters.
 
-use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use enclave_calls_core::boundary::EventCount;
 use enclave_calls_core::locks::{Condvar, Parking, RawLock};
@@ -10,7 +10,7 @@ use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::sync::AtomicU64;
 use loom::cell::Cell;
 
-use crate::checker::{check, spawn, Futex, Outcomes};
+use crate::checker::{Futex, Outcomes, check, spawn};
 
 /// All waiters share one word, so each wake-up is a false one for the others.
 #[derive(Default)]

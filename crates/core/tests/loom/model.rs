@@ -6,7 +6,7 @@ use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, Queue, Region, Word};
 use enclave_calls_core::error::{CallError, Ending, Fallible};
 use enclave_calls_core::interface::Call;
-use enclave_calls_core::protocol::{self, serving, Kind, Leases, Link, Outgoing, Posting, Side, Watch};
+use enclave_calls_core::protocol::{self, Kind, Leases, Link, Outgoing, Posting, Side, Watch, serving};
 use enclave_calls_core::wire::Message;
 
 use crate::checker::Futex;

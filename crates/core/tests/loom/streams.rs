@@ -4,8 +4,8 @@ use enclave_calls_core::boundary::Inbox;
 use enclave_calls_core::error::Failure;
 use enclave_calls_core::protocol::Kind;
 
-use crate::checker::{check, spawn, Outcomes};
-use crate::model::{bytes, reversed, World, LIMIT};
+use crate::checker::{Outcomes, check, spawn};
+use crate::model::{LIMIT, World, bytes, reversed};
 
 #[test]
 fn a_request_and_its_reply_wrap_around_the_window() {

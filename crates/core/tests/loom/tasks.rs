@@ -1,12 +1,12 @@
 //! The scheduler runs each job once, after those that it needs, and no waiter is forgotten.
 
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use enclave_calls_core::boundary::Word;
 use enclave_calls_core::tasks::{JobId, Scheduler, TaskError, Threads};
 
-use crate::checker::{check, spawn, Futex, Outcomes};
+use crate::checker::{Futex, Outcomes, check, spawn};
 
 struct Enclave {
     scheduler: Scheduler,

@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::boundary::{Inbox, Waiter, WakeReason};
-use enclave_calls_core::protocol::{serving, Flag, Kind, Side};
+use enclave_calls_core::protocol::{Flag, Kind, Side, serving};
 
 use crate::checker::{check, spawn};
-use crate::model::{bytes, reversed, World};
+use crate::model::{World, bytes, reversed};
 
 #[test]
 fn a_caller_and_a_fallback_thread_wake_each_other() {

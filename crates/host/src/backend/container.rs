@@ -1,11 +1,11 @@
 //! The untrusted code around an enclave, in the process that holds it: the host itself, or a jail.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{mpsc, Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 
-use enclave_calls_core::boundary::layout::{Direction, Phase, FIRST_LOCAL_THREAD, MAX_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::error::Ending;
+use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_THREADS, MAX_WORKERS, Phase};
+use enclave_calls_core::error::{Ending, LaunchError};
 use enclave_calls_core::protocol::exit_report;
 use enclave_calls_core::protocol::frame::{self, Activity};
 use enclave_calls_core::trusted::{entry, exit};
@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 
 use super::driver::{Launch, Started, ThreadCounts};
 use super::permits::Permits;
-use crate::os::threads::{self, named, Threads};
+use crate::os::threads::{self, Threads, named};
 use crate::os::{futex, heap, process};
 use crate::pool::{self, Server};
 
@@ -91,7 +91,7 @@ impl Container {
     }
 
     /// Starts an enclave that is in the host's own process.
-    pub fn start_here(transition: impl Transition + 'static, launch: Launch<'_>) -> Result<Started, String> {
+    pub fn start_here(transition: impl Transition + 'static, launch: Launch<'_>) -> Result<Started, LaunchError> {
         let (region, channel) = (launch.channel.another_view()?, launch.channel.clone());
         let container = Self::new(Box::new(transition), region, launch.counts, move |cause| drop(channel.end(cause)))?;
         let (pool, monitored) = (container.start_threads(None)?, container.clone());
@@ -105,8 +105,8 @@ impl Container {
     /// Starts the threads. `confine` runs once each has made its last set-up system call, and before any enters.
     pub fn start_threads(
         self: &Arc<Self>,
-        confine: Option<&dyn Fn() -> Result<(), String>>,
-    ) -> Result<Threads, String> {
+        confine: Option<&dyn Fn() -> Result<(), LaunchError>>,
+    ) -> Result<Threads, LaunchError> {
         let (pool, may_serve, is_confined) = (Threads::default(), Arc::new(OnceLock::new()), confine.is_some());
         let (setting_up, all_set_up) = mpsc::channel::<()>();
         let kinds = [(0, self.counts.workers), (FIRST_LOCAL_THREAD, self.counts.local), (MAX_WORKERS, self.threads)];

@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use enclave_calls_core::boundary::layout::MAX_THREADS;
+use enclave_calls_core::error::LaunchError;
 use enclave_calls_policy::settings::Settings;
 use nix::unistd::Pid;
 
@@ -26,10 +27,10 @@ pub trait Driver: Send + Sync {
     }
 
     /// Starts an enclave that serves the launch's channel, and ends the channel when it ends.
-    fn start(&self, launch: Launch<'_>) -> Result<Started, String>;
+    fn start(&self, launch: Launch<'_>) -> Result<Started, LaunchError>;
 
     /// Runs once the enclave has made its state, before the launch returns.
-    fn finish_launch(&self, _: &Channel, _: &Settings) -> Result<(), String> {
+    fn finish_launch(&self, _: &Channel, _: &Settings) -> Result<(), LaunchError> {
         Ok(())
     }
 }

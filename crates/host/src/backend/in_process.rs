@@ -2,16 +2,16 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::error::Ending;
+use enclave_calls_core::error::{Ending, LaunchError};
 use enclave_calls_core::trusted::{Contain, Platform, ServiceFactory, Trusted};
 use enclave_calls_policy::settings::DEFAULT_THREADS;
 
-use super::container::{on_exit, Container, Transition};
+use super::container::{Container, Transition, on_exit};
 use super::driver::{Driver, Launch, Started};
 use crate::os::unwinding;
 
@@ -43,7 +43,7 @@ impl Driver for InProcess {
         true
     }
 
-    fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
+    fn start(&self, launch: Launch<'_>) -> Result<Started, LaunchError> {
         let (cost, memory_limit) = (launch.settings.transition_cost, launch.settings.memory_limit);
         let native = Native::new(launch.channel.another_view()?, self.0(), memory_limit, cost, contain);
         Container::start_here(native, launch)

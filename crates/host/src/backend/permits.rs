@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Region;
+use enclave_calls_core::boundary::layout::Direction;
 
 use crate::lock;
 
@@ -85,7 +85,7 @@ impl Permits {
     }
 
     fn take_free(&self) -> Option<Permit<'_>> {
-        if self.free.fetch_update(SeqCst, SeqCst, |free| free.checked_sub(1)).ok()? == 1 {
+        if self.free.try_update(SeqCst, SeqCst, |free| free.checked_sub(1)).ok()? == 1 {
             self.region.control().demand.saturated.fetch_add(1, Relaxed);
         }
         Some(Permit(self))

@@ -12,7 +12,7 @@ use enclave_calls_core::error::Fallible;
 use enclave_calls_core::graph;
 use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{
-    serving, Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing,
+    Flag, Flow, Kind, Lease, Link, Outgoing, Posting, Progress, SavedOutgoing, serving,
 };
 use enclave_calls_core::wire::Message;
 use enclave_calls_policy::constants::REPLY_POLLING;
@@ -167,7 +167,7 @@ impl<'a> PendingCall<'a> {
                     }
                 }
                 Progress::Waiting(watch) if terms.dependency.is_none() || self.has_thread() => {
-                    return Ok(Flow::Stalled(watch))
+                    return Ok(Flow::Stalled(watch));
                 }
                 Progress::Waiting(watch) => {
                     let refusal = terms.check_deadlock().err().filter(|_| self.withdraw());

@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use enclave_calls_core::boundary::Queue;
 use enclave_calls_core::protocol::{Lease, Leases};
-use enclave_calls_core::sync::{fence, AtomicU64, Mutex};
+use enclave_calls_core::sync::{AtomicU64, Mutex, fence};
 
 thread_local!(static LAST_SLOT: Cell<usize> = const { Cell::new(0) });
 

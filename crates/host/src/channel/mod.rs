@@ -10,10 +10,10 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use enclave_calls_core::boundary::layout::{Direction, Phase, FIRST_LOCAL_THREAD, MAX_WORKERS, VERSION};
+use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_WORKERS, Phase, VERSION};
 use enclave_calls_core::boundary::{Geometry, Queue, Region, Waiter, WakeReason};
-use enclave_calls_core::error::{CallError, Ending, Fallible};
-use enclave_calls_core::protocol::{exit_report, Lease};
+use enclave_calls_core::error::{CallError, Ending, Fallible, LaunchError};
+use enclave_calls_core::protocol::{Lease, exit_report};
 use enclave_calls_core::sync::{AtomicU64, Mutex};
 use enclave_calls_policy::settings::Settings;
 pub use line::{Line, Ticket};
@@ -67,8 +67,8 @@ impl Channel {
         backend: &'static str,
         geometry: Geometry,
         settings: &Settings,
-    ) -> Result<(Arc<Self>, OwnedFd), String> {
-        let no_memory = |error| format!("cannot map {} bytes of shared memory: {error}", geometry.size());
+    ) -> Result<(Arc<Self>, OwnedFd), LaunchError> {
+        let no_memory = |error| LaunchError::system(format!("map {} bytes of shared memory", geometry.size()), error);
         let (mapping, memory) = Mapping::create(geometry).map_err(no_memory)?;
         let region = mapping.region().map_err(no_memory)?;
         let words = &region.control().settings;
@@ -97,8 +97,8 @@ impl Channel {
     }
 
     /// The region again, for an enclave in this process.
-    pub fn another_view(&self) -> Result<Region, String> {
-        self.mapping.region().map_err(|error| error.to_string())
+    pub fn another_view(&self) -> Result<Region, LaunchError> {
+        self.mapping.region().map_err(|error| LaunchError::system("map the shared memory", error))
     }
 
     #[inline(always)]
@@ -239,7 +239,7 @@ impl Channel {
                 }
             }
         }
-        for events in control.lock_events.0 .0.iter().chain([&*control.task_events]) {
+        for events in control.lock_events.0.0.iter().chain([&*control.task_events]) {
             futex::wake_all(events.add().address());
         }
         self.wake_reactor();

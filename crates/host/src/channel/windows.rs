@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Geometry;
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::protocol::{Flag, Link};
 
 use super::Channel;

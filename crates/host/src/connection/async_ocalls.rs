@@ -1,6 +1,6 @@
 //! OCALL handlers that are `async fn`. A host thread takes in the request, and a task does the rest.
 
-use std::future::{poll_fn, Future};
+use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
 

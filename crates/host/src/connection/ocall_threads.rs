@@ -1,15 +1,16 @@
 //! The host's own threads, for OCALLs that no waiting caller serves.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 
-use enclave_calls_core::boundary::layout::{Direction, MAX_THREADS, MAX_WORKERS};
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::protocol::{self, serving, Link};
+use enclave_calls_core::boundary::layout::{Direction, MAX_THREADS, MAX_WORKERS};
+use enclave_calls_core::error::LaunchError;
+use enclave_calls_core::protocol::{self, Link, serving};
 
 use super::Connection;
-use crate::os::threads::{named, Threads};
+use crate::os::threads::{Threads, named};
 use crate::pool::{self, Server};
 
 const STACK_SIZE: usize = 2 << 20;
@@ -25,13 +26,13 @@ pub struct OcallThreads {
 }
 
 impl OcallThreads {
-    pub fn start(connection: Arc<Connection>, threads: Arc<Threads>) -> Result<(), String> {
+    pub fn start(connection: Arc<Connection>, threads: Arc<Threads>) -> Result<(), LaunchError> {
         let workers = connection.workers.count(Direction::Ocall);
         let this = Arc::new(Self { connection, threads, started: 1.into(), busy: 0.into() });
         (0..workers).chain([MAX_WORKERS]).try_for_each(|number| this.spawn(number))
     }
 
-    fn spawn(self: &Arc<Self>, number: usize) -> Result<(), String> {
+    fn spawn(self: &Arc<Self>, number: usize) -> Result<(), LaunchError> {
         let this = self.clone();
         self.threads.spawn(named("enclave-ocalls").stack_size(STACK_SIZE), move || {
             this.connection.workers.placement.pin_host_thread(number);
@@ -44,7 +45,7 @@ impl OcallThreads {
     fn keep_one_free(self: &Arc<Self>, busy: usize) {
         let most = self.region().geometry().0[Direction::Ocall as usize].min(MAX_THREADS);
         let one_more = |started: usize| (started <= busy && started < most).then_some(started + 1);
-        if let Ok(number) = self.started.fetch_update(Relaxed, Relaxed, one_more) {
+        if let Ok(number) = self.started.try_update(Relaxed, Relaxed, one_more) {
             self.spawn(MAX_WORKERS + number).unwrap_or_else(|_| _ = self.started.fetch_sub(1, Relaxed));
         }
     }

@@ -1,14 +1,14 @@
 //! Runs an OCALL handler with plain methods, and accounts for the call.
 
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::error::{Failure, Fallible};
-use enclave_calls_core::interface::{no_such_method, Call};
+use enclave_calls_core::interface::{Call, no_such_method};
 use enclave_calls_core::protocol::{Flag, Link, Role};
+use enclave_calls_policy::Sample;
 use enclave_calls_policy::constants::FEW_OCALLS;
 use enclave_calls_policy::stats::Outcome;
-use enclave_calls_policy::Sample;
 
 use super::{Connection, Served};
 

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use enclave_calls_policy::placement::Topology;
-use nix::sched::{sched_setaffinity, CpuSet};
-use nix::unistd::{sysconf, Pid, SysconfVar};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::{Pid, SysconfVar, sysconf};
 
 pub const THIS_THREAD: Pid = Pid::from_raw(0);
 

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::thread::{self, Builder, JoinHandle};
 
-use nix::libc::{self, c_int, SCHED_BATCH, SCHED_OTHER};
+use enclave_calls_core::error::LaunchError;
+use nix::libc::{self, SCHED_BATCH, SCHED_OTHER, c_int};
 
 use crate::lock;
 
@@ -12,9 +13,9 @@ use crate::lock;
 pub struct Threads(Mutex<Vec<JoinHandle<()>>>);
 
 impl Threads {
-    pub fn spawn(&self, builder: Builder, body: impl FnOnce() + Send + 'static) -> Result<(), String> {
+    pub fn spawn(&self, builder: Builder, body: impl FnOnce() + Send + 'static) -> Result<(), LaunchError> {
         let mut threads = lock(&self.0);
-        threads.push(builder.spawn(body).map_err(|error| format!("cannot start a thread: {error}"))?);
+        threads.push(builder.spawn(body).map_err(|error| LaunchError::system("start a thread", error))?);
         Ok(())
     }
 

@@ -6,14 +6,14 @@
 use std::any::Any;
 use std::arch::global_asm;
 use std::ffi::{c_int, c_void};
-use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 type Body<'a> = &'a mut dyn FnMut();
 /// It is taken when it is told.
 type Observer<'a> = Option<&'a dyn Fn(&(dyn Any + Send))>;
 
 #[allow(improper_ctypes)]
-extern "C-unwind" {
+unsafe extern "C-unwind" {
     fn enclave_calls_observe(
         body: &mut Body<'_>,
         run: extern "C-unwind" fn(&mut Body<'_>),

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
-use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Inbox;
-use enclave_calls_core::composition::{Target, RELEASE};
+use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::composition::{RELEASE, Target};
 use enclave_calls_core::error::{Ending, Fallible};
 use enclave_calls_core::interface::no_such_method;
 use enclave_calls_core::objects::{Objects, Peer, Receipt, Release};

@@ -5,9 +5,9 @@ use std::ops::{Deref, DerefMut};
 use enclave_calls_core::boundary::Inbox;
 use enclave_calls_core::composition::{AsGraph, Chain, Method, Trait};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
-use enclave_calls_core::graph::{outcome, Builder, Draft, Node, Results};
+use enclave_calls_core::graph::{Builder, Draft, Node, Results, outcome};
 use enclave_calls_core::interface::reserved::GRAPH;
-use enclave_calls_core::objects::{Peer, ABSENT};
+use enclave_calls_core::objects::{ABSENT, Peer};
 use enclave_calls_core::trusted::Ecalls;
 use enclave_calls_policy::graphs;
 

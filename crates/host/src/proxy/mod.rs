@@ -9,13 +9,13 @@ use std::ops::Deref;
 use std::time::Duration;
 
 #[cfg(feature = "tokio")]
-pub use awaited::{call_async, read_reply_async, target_of_async, AsyncEnclave};
+pub use awaited::{AsyncEnclave, call_async, read_reply_async, target_of_async};
 use enclave_calls_core::composition::{AsBlocking, Chain, Interface, Named, Target};
 use enclave_calls_core::error::{Ending, Fallible};
 use enclave_calls_core::trusted::Ecalls;
 use enclave_calls_policy::stats::Stats;
 pub use endpoint::Endpoint;
-pub use graph::{begin, plan_of, Graph, Plan};
+pub use graph::{Graph, Plan, begin, plan_of};
 
 use crate::connection::Connection;
 use crate::routing::snapshot;

@@ -119,10 +119,10 @@ impl<'a> Driver<'a, '_> {
         }
     }
 
-    /// The first outcome counts.
+    /// The first outcome counts for the caller. A later one can still show that the call never ran.
     fn settle(&mut self, outcome: Fallible) {
-        let error = self.job.outcome.get_or_insert(outcome).as_ref().err();
-        self.job.terms.receipt.iter().for_each(|receipt| receipt.note(error.map(|error| &**error)));
+        self.job.terms.receipt.iter().for_each(|receipt| receipt.note(&outcome));
+        self.job.outcome.get_or_insert(outcome);
     }
 
     fn acquire_slot(&mut self) -> Next<'a> {

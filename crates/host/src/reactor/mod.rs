@@ -9,13 +9,13 @@ mod job;
 mod overrun;
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use agenda::{Agenda, TICK};
-use enclave_calls_core::boundary::{PooledBuffer, SmallInbox, Word, SMALL_INBOX};
+use enclave_calls_core::boundary::{PooledBuffer, SMALL_INBOX, SmallInbox, Word};
 use enclave_calls_core::error::{CallError, Failure, Fallible};
 use enclave_calls_core::protocol::Flow;
 use enclave_calls_core::sync::Mutex;

@@ -1,15 +1,15 @@
 //! Counts every call, and now and then times one. It writes only lines of the caller's own slot.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::OnceLock;
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Geometry, Region};
 use enclave_calls_core::protocol::Link;
+use enclave_calls_policy::Sample;
 use enclave_calls_policy::lanes::Choice;
 use enclave_calls_policy::stats::Outcome;
-use enclave_calls_policy::Sample;
 
 use crate::os::clock::now;
 

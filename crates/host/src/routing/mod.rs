@@ -3,9 +3,9 @@
 mod meter;
 mod snapshot;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
-use std::sync::Arc;
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::composition::Table;
@@ -15,7 +15,7 @@ use enclave_calls_policy::lanes::{self, Choice, LANES_PER_METHOD};
 use enclave_calls_policy::methods::Methods;
 use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::stats::Outcome;
-use enclave_calls_policy::{graphs, Sample, Traits, Tuner};
+use enclave_calls_policy::{Sample, Traits, Tuner, graphs};
 pub use meter::Meter;
 use meter::Tallies;
 pub use snapshot::snapshot;

@@ -12,9 +12,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
-use enclave_calls_policy::constants::{LONGEST_WAIT, TURN};
-use enclave_calls_policy::workers::{turn_length, Pace};
 use enclave_calls_policy::Sample;
+use enclave_calls_policy::constants::{LONGEST_WAIT, TURN};
+use enclave_calls_policy::workers::{Pace, turn_length};
 
 use crate::lock;
 use crate::os::clock::now;

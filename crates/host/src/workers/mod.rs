@@ -6,22 +6,22 @@ mod local;
 mod placement;
 mod polling;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::Arc;
 
-pub use admission::note_fall_back;
 use admission::Admission;
-pub use budget::count_cores;
+pub use admission::note_fall_back;
 use budget::Budget;
+pub use budget::count_cores;
 use crossbeam_utils::CachePadded;
-use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_WORKERS};
 use enclave_calls_core::boundary::WakeReason;
+use enclave_calls_core::boundary::layout::{Direction, FIRST_LOCAL_THREAD, MAX_WORKERS};
 use enclave_calls_core::protocol::{Flag, Link, Role, Watch};
 use enclave_calls_policy::constants::REBALANCE_EVERY;
 use enclave_calls_policy::lanes::Choice;
 use enclave_calls_policy::settings::Settings;
-use enclave_calls_policy::{workers as policy, Sample};
+use enclave_calls_policy::{Sample, workers as policy};
 use local::LocalThreads;
 use nix::unistd::Pid;
 use placement::Placement;

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use enclave_calls_core::boundary::layout::{FIRST_LOCAL_THREAD, MAX_LOCAL_THREADS, MAX_WORKERS};
-use enclave_calls_policy::placement::{note_caller, of_caller, of_thread, Affinity};
-use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity, CpuSet};
+use enclave_calls_policy::placement::{Affinity, note_caller, of_caller, of_thread};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::channel::Channel;
 use crate::lock;
-use crate::os::cores::{self, members, set_of, THIS_THREAD, TOPOLOGY};
+use crate::os::cores::{self, THIS_THREAD, TOPOLOGY, members, set_of};
 use crate::os::process;
 
 pub struct Placement {
@@ -28,10 +28,10 @@ pub struct Placement {
     process: Pid,
     /// Like a jail's main thread, it is never moved, so its cores are the user's choice, as by `taskset -a`.
     pub reactor: OnceLock<Pid>,
-    /// The host's first worker, and whether it is tied to a core until it wakes.
-    host_worker: Mutex<Option<(Pid, bool)>>,
     /// How many those were at the last look.
     allowed: AtomicUsize,
+    /// The host's first worker, and whether it is tied to a core until it wakes.
+    host_worker: Mutex<Option<(Pid, bool)>>,
     /// For each worker and fallback thread, the cores of the callers that it is kept away from.
     callers: Box<[CachePadded<Mutex<Vec<usize>>>]>,
     pinned_callers: AtomicUsize,
@@ -145,9 +145,5 @@ impl Placement {
 }
 
 fn only(core: usize, allowed: &CpuSet) -> CpuSet {
-    if allowed.is_set(core) == Ok(true) {
-        set_of([core])
-    } else {
-        *allowed
-    }
+    if allowed.is_set(core) == Ok(true) { set_of([core]) } else { *allowed }
 }

@@ -1,19 +1,19 @@
 //! Turns times into counts of polls and cycles, as an enclave has no clock.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::OnceLock;
 use std::time::Instant;
 
 use enclave_calls_core::boundary::Region;
 use enclave_calls_core::protocol::{Flag, Link};
 use enclave_calls_core::sync::delay;
+use enclave_calls_policy::Sample;
 use enclave_calls_policy::constants::{DELAY_CALLS, DELAY_STEPS, REPLY_POLLING, WORKER_POLLING};
 use enclave_calls_policy::poll_delay::{self, DelayTuner, Delays};
 use enclave_calls_policy::settings::Settings;
 use enclave_calls_policy::workers::pickup_polling;
-use enclave_calls_policy::Sample;
 
 use crate::sampled::Sampled;
 

@@ -1,7 +1,7 @@
 //! When a handler's call stops waiting for a thread.
 
 use enclave_calls_policy::constants::{LONGEST_STALL, STALL_IN_A_CYCLE};
-use enclave_calls_policy::deadlock::{is_hopeless, Edge, Target};
+use enclave_calls_policy::deadlock::{Edge, Target, is_hopeless};
 
 /// Its identity, its running handlers and its threads.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Which graphs are shared among threads.
 
 use enclave_calls_policy::constants::{MICRO, MILLI};
-use enclave_calls_policy::graphs::{helpers, next_estimate, UNKNOWN};
+use enclave_calls_policy::graphs::{UNKNOWN, helpers, next_estimate};
 
 #[test]
 fn long_and_unknown_calls_are_shared_among_as_many_cores_as_they_can_use() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use enclave_calls_core::boundary::layout::Hint;
 use enclave_calls_core::interface::Route;
 use enclave_calls_policy::constants::{FEW_OCALLS, MICRO};
-use enclave_calls_policy::lanes::{differs, first_tuner, hint, lane, plan, Choice, LANES_PER_METHOD};
+use enclave_calls_policy::lanes::{Choice, LANES_PER_METHOD, differs, first_tuner, hint, lane, plan};
 
 fn choice(route: Route, size: usize) -> Choice {
     Choice { lane: lane(0, size, true), plan: plan(route, &first_tuner(route, true, 10 * MICRO)) }

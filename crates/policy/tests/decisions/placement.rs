@@ -1,6 +1,6 @@
 //! The cores that each affinity gives out, and those that workers are kept off.
 
-use enclave_calls_policy::placement::{note_caller, of_caller, of_thread, Affinity, Topology};
+use enclave_calls_policy::placement::{Affinity, Topology, note_caller, of_caller, of_thread};
 
 const CORES: &[usize] = &[2, 3, 6, 7];
 

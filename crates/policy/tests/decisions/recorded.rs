@@ -1,7 +1,7 @@
 //! The tuner's decisions on the times of real calls, with their noise and outliers.
 
-use enclave_calls_policy::constants::{MICRO, MILLI};
 use enclave_calls_policy::Reason;
+use enclave_calls_policy::constants::{MICRO, MILLI};
 
 use crate::caller::Caller;
 

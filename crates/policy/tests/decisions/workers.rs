@@ -1,8 +1,8 @@
 //! When workers wake, and which callers take turns.
 
-use enclave_calls_policy::constants::{LONGEST_WAIT, MICRO, MILLI};
-use enclave_calls_policy::workers::{after_miss, another_fits, default_count, turn_length, Pace};
 use enclave_calls_policy::Sample;
+use enclave_calls_policy::constants::{LONGEST_WAIT, MICRO, MILLI};
+use enclave_calls_policy::workers::{Pace, after_miss, another_fits, default_count, turn_length};
 
 /// Which of these calls, each so long after the last, wakes a worker first.
 fn first_to_wake(gaps: &[u64]) -> Option<usize> {

@@ -22,7 +22,7 @@ use serde::Deserialize;
 use crate::link::Millis;
 use crate::packet::{Direction, Packet};
 use crate::report::{Reason, Report};
-use crate::{from_toml, Bundle};
+use crate::{Bundle, from_toml};
 
 /// Each function has tables of its own, and all have to fit in an enclave.
 const MOST_FUNCTIONS: usize = 8;

@@ -2,7 +2,7 @@
 
 use noise_channel::{Initiator, PublicKey, SecretKey};
 
-use super::{decode, encode, Datagram, Hello, Millis, Session, Welcome, HELLO, PURPOSE};
+use super::{Datagram, HELLO, Hello, Millis, PURPOSE, Session, Welcome, decode, encode};
 use crate::batch::{Batch, SERVER};
 use crate::report::{Event, Reason, Report};
 

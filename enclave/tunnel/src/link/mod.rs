@@ -77,7 +77,7 @@ impl<'a> Datagram<'a> {
 
 /// The payload of a handshake's message.
 pub fn encode(payload: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(payload).expect("the payloads are plain data")
+    postcard::to_vec(payload).expect("the payloads are plain data")
 }
 
 /// The reverse of [`encode`].

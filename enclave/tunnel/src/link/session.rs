@@ -3,7 +3,7 @@
 use noise_channel::{Channel, TAG_BYTES};
 
 use super::window::Window;
-use super::{Millis, DATA, HEADER_BYTES, MOST_PACKET_BYTES, OVERHEAD_BYTES};
+use super::{DATA, HEADER_BYTES, MOST_PACKET_BYTES, Millis, OVERHEAD_BYTES};
 use crate::batch::{Batch, Lane};
 use crate::report::Reason;
 

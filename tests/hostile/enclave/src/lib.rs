@@ -15,7 +15,7 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 
 use enclave_calls::{CallError, TaskError};
-pub use secret::{Handling, Unsendable, SECRET_BYTE};
+pub use secret::{Handling, SECRET_BYTE, Unsendable};
 use serde::{Deserialize, Serialize};
 
 /// A recursive value, with the types for which some bytes are invalid. Without a `wide`, it takes the described form.

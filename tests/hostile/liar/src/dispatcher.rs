@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::composition::Dispatcher;
-use enclave_calls_core::interface::{owned_reply, Call};
+use enclave_calls_core::interface::{Call, owned_reply};
 use enclave_calls_core::wire::Message;
 use hostile_enclave::Tree;
 
-use crate::{handlers, payload, Script};
+use crate::{Script, handlers, payload};
 
 /// Small, so that a short input can reach it.
 const LIMIT: usize = 16 * 1024;

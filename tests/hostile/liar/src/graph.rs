@@ -8,8 +8,8 @@ use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::Kind;
 
 use crate::arena::Arena;
-use crate::lying_host::{in_process, LyingHost, FIRST};
-use crate::{payload, places, Script};
+use crate::lying_host::{FIRST, LyingHost, in_process};
+use crate::{Script, payload, places};
 
 /// An odd first byte makes the rest a script for a graph; else the rest is the graph. Says whether it was answered.
 pub fn play(input: &[u8]) -> bool {

@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Inbox;
+use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::composition::{Dispatcher, Implements, Services, Table};
 use enclave_calls_core::error::Fallible;
 use enclave_calls_core::interface::no_such_method;
-use enclave_calls_core::objects::{Objects, Peer, Receipt, Release, ABSENT};
+use enclave_calls_core::objects::{ABSENT, Objects, Peer, Receipt, Release};
 use enclave_calls_core::wire::Message;
 
 /// What runs the OCALLs of the proxy `O` on `handler`.

@@ -12,7 +12,7 @@ pub mod payload;
 mod script;
 pub mod values;
 
-pub use moves::{places, Liar, SlotId};
+pub use moves::{Liar, SlotId, places};
 pub use script::Script;
 
 /// The message limit in these runs: above a window, so that messages stream.

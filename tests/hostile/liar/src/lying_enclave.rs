@@ -9,17 +9,17 @@ use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::{Inbox, Region, Word};
 use enclave_calls_core::composition::Dispatcher;
 use enclave_calls_core::error::Fallible;
-use enclave_calls_core::interface::{read_reply, Call};
+use enclave_calls_core::interface::{Call, read_reply};
 use enclave_calls_core::protocol::{
-    self, exit_report, serving, Kind, Leases, Link, Outgoing, Posting, Progress, Side, Watch,
+    self, Kind, Leases, Link, Outgoing, Posting, Progress, Side, Watch, exit_report, serving,
 };
 use enclave_calls_core::wire::{Message, Reader, WireError};
 use hostile_enclave::{Mirror, PeerProxy, TargetProxy, Tree};
-use serde::de::DeserializeOwned;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::arena::{Arena, View};
-use crate::{handlers, payload, Liar, MESSAGE_LIMIT};
+use crate::{Liar, MESSAGE_LIMIT, handlers, payload};
 
 struct HonestHost {
     region: Region,

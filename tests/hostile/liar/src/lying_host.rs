@@ -3,18 +3,18 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use enclave_calls::Ending;
-use enclave_calls_core::boundary::layout::{Direction, Phase, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Direction, MAX_WORKERS, Phase};
 use enclave_calls_core::interface::reserved;
-use enclave_calls_core::protocol::{exit_report, Kind};
-use enclave_calls_core::trusted::{entry, Platform, ServiceFactory, Trusted};
+use enclave_calls_core::protocol::{Kind, exit_report};
+use enclave_calls_core::trusted::{Platform, ServiceFactory, Trusted, entry};
 use hostile_enclave::{Honest, TargetProxy};
 
 use crate::arena::{Arena, View};
-use crate::{payload, places, Liar, SlotId};
+use crate::{Liar, SlotId, payload, places};
 
 /// The slot of a call that a test makes by hand.
 pub const FIRST: SlotId = (Direction::Ecall, 0);

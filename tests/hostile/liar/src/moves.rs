@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use enclave_calls::{CallError, Ending};
-use enclave_calls_core::boundary::layout::{Demand, Direction, Slot, INLINE_WORDS, MAX_WORKERS};
+use enclave_calls_core::boundary::layout::{Demand, Direction, INLINE_WORDS, MAX_WORKERS, Slot};
 use enclave_calls_core::boundary::{Inbox, Region, Word};
 use enclave_calls_core::error::Fallible;
-use enclave_calls_core::interface::{no_such_method, Call};
+use enclave_calls_core::interface::{Call, no_such_method};
 use enclave_calls_core::protocol::{self, Header, Kind, Link, Role, Side, Watch};
 use enclave_calls_core::wire::Message;
 
-use crate::{payload, Script};
+use crate::{Script, payload};
 
 const DIRECTIONS: [Direction; 2] = [Direction::Ecall, Direction::Ocall];
 /// The liar keeps to the slots that callers take first.
@@ -229,8 +229,8 @@ impl Liar {
         let Demand { for_slots, for_entry, saturated, ticks } = &*control.demand;
         let words: [&[&Word]; 5] = [
             &[&settings.phase, &settings.message_limit, &settings.task_limit, &settings.workers, &settings.threads],
-            &[&head.slot_count, &head.reach, &head.polling, &head.polling, &head.make_room, &head.fallback.0 .0],
-            &[&thread.wait.0, &thread.activity, &thread.id, &control.reactor.0 .0, &control.task_events.0 .0],
+            &[&head.slot_count, &head.reach, &head.polling, &head.polling, &head.make_room, &head.fallback.0.0],
+            &[&thread.wait.0, &thread.activity, &thread.id, &control.reactor.0.0, &control.task_events.0.0],
             &[for_slots, for_entry, saturated, ticks, &head.next_slot],
             &[
                 &control.exit_report.0[0],

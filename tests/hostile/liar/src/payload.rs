@@ -6,16 +6,16 @@ use std::sync::{LazyLock, Mutex};
 
 use enclave_calls::{CallError, Ecalls, Failure};
 use enclave_calls_core::boundary::layout::Direction;
-use enclave_calls_core::composition::matching::Listing;
 use enclave_calls_core::composition::Named;
-use enclave_calls_core::graph::{Piece, FEEDS, KEPT};
+use enclave_calls_core::composition::matching::Listing;
+use enclave_calls_core::graph::{FEEDS, KEPT, Piece};
 use enclave_calls_core::interface::owned_reply;
 use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol;
 use enclave_calls_core::wire::{Codec, Message, Same, Traced};
 use hostile_enclave::{PeerProxy, TargetProxy, Tree};
-use serde::de::DeserializeOwned;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Script;
 

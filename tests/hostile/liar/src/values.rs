@@ -5,13 +5,13 @@ use std::fmt::Debug;
 use arbitrary::{Arbitrary, Unstructured};
 use enclave_calls_core::interface::owned_reply;
 use enclave_calls_core::wire::Message;
-use serde::de::DeserializeOwned;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
+use values_enclave::Around;
 use values_enclave::family::{Compact, Member};
 use values_enclave::hungry::{Deep, Hungry, Noted};
-use values_enclave::Around;
 
-use crate::{payload, Script};
+use crate::{Script, payload};
 
 /// Small, so that a short input can reach it.
 const LIMIT: usize = 256 << 10;

@@ -3,7 +3,7 @@
 use enclave_calls::{CallError, Node, Results};
 use fastrand::Rng;
 
-use super::work::{answer, payload, WorkAsyncProxy, WorkGraph, WorkProxy};
+use super::work::{WorkAsyncProxy, WorkGraph, WorkProxy, answer, payload};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
@@ -50,11 +50,7 @@ impl Shape {
 
     /// How many ECALLs it makes.
     pub fn calls(self) -> u64 {
-        if matches!(self, Self::Tasks(_)) {
-            1
-        } else {
-            self.ids()
-        }
+        if matches!(self, Self::Tasks(_)) { 1 } else { self.ids() }
     }
 }
 

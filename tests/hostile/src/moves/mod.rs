@@ -9,15 +9,15 @@ mod target;
 #[allow(missing_docs)]
 mod work;
 
-use std::future::{poll_fn, Future};
+use std::future::{Future, poll_fn};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::{bail, ensure, Result};
+use anyhow::{Result, bail, ensure};
 use enclave_calls::{CallError, Failure};
 use fastrand::Rng;
 use job::{Job, Shape};

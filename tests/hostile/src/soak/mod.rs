@@ -3,15 +3,15 @@
 mod life;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{mpsc, Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure, Result};
+use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use life::Life;
 
-use crate::moves::{Host, Ledger, Mix, Player, Tally};
 use crate::PATIENCE;
+use crate::moves::{Host, Ledger, Mix, Player, Tally};
 
 /// The allocator's share of a rise in memory, in KiB.
 const MEMORY_SLACK: u64 = 64 * 1024;

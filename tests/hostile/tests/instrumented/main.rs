@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use iced_x86::Mnemonic;
 use liar::arena::{Arena, View};
-use liar::lying_host::{in_process, LyingHost};
-use recorder::{record, Access};
+use liar::lying_host::{LyingHost, in_process};
+use recorder::{Access, record};
 
 const SEEDS: u64 = 60;
 

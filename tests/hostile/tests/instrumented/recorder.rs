@@ -10,8 +10,8 @@ use std::sync::{Mutex, PoisonError};
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use liar::arena::{Arena, View};
-use nix::libc::{self, siginfo_t, ucontext_t, REG_EFL, REG_RCX, REG_RDI, REG_RIP, REG_RSI};
-use nix::sys::signal::{sigaction, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use nix::libc::{self, REG_EFL, REG_RCX, REG_RDI, REG_RIP, REG_RSI, siginfo_t, ucontext_t};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 const PAGE: usize = 4096;
 const TRAP_FLAG: i64 = 1 << 8;

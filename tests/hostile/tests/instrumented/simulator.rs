@@ -1,13 +1,13 @@
 //! The way into an SGX image for a scripted host, which has to see each exit itself.
 
-use std::ffi::{c_char, c_int, c_void, CString};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
 use enclave_calls_core::trusted::entry;
-use enclave_calls_host::sgx::{check_runtime, sdk, Sgx};
+use enclave_calls_host::sgx::{Sgx, check_runtime, sdk};
 use liar::arena::{Arena, View};
 use libloading::Library;
 

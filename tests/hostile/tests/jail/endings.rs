@@ -4,7 +4,7 @@ use enclave_calls::{Backend, Ending};
 use hostile::PATIENCE;
 use nix::libc;
 
-use crate::inmate::{backend, launch_heard, Death, InmateProxy};
+use crate::inmate::{Death, InmateProxy, backend, launch_heard};
 
 /// The cause, and all that the jail wrote.
 fn outcome(backend: Backend<InmateProxy>, death: Death) -> (Ending, String) {

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use enclave_calls::{Ending, Route};
 use nix::libc::{self, c_int, c_long};
-use nix::sys::signal::{signal, SigHandler, Signal};
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use crate::inmate::Argument::{self, Number, Page, Text};
-use crate::inmate::{assert_forbidden, backend, launch, InmateProxy};
+use crate::inmate::{InmateProxy, assert_forbidden, backend, launch};
 
 /// Each call fails with its errno and is counted. Under the strict rule, it ends the jail.
 #[track_caller]

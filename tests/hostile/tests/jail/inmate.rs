@@ -69,11 +69,7 @@ impl Inmate for Restless {
         let [a, b, c, d, e, f] = std::array::from_fn(word);
         // SAFETY: the tests pass calls that the filter refuses, or that touch no memory in use.
         let result = unsafe { libc::syscall(number, a, b, c, d, e, f) };
-        if result == -1 {
-            -c_long::from(nix::errno::Errno::last_raw())
-        } else {
-            result
-        }
+        if result == -1 { -c_long::from(nix::errno::Errno::last_raw()) } else { result }
     }
 
     fn legacy_call(&self) {

@@ -1,11 +1,11 @@
 //! What a jail writes, as its host gets it.
 
-use std::sync::{mpsc, Mutex};
+use std::sync::{Mutex, mpsc};
 
 use enclave_calls::Ending;
 use hostile::PATIENCE;
 
-use crate::inmate::{backend, launch_heard, Death, InmateProxy};
+use crate::inmate::{Death, InmateProxy, backend, launch_heard};
 
 /// All the lines of a jail that does this and is shut down.
 fn lines_of(body: impl FnOnce(&InmateProxy)) -> Vec<String> {

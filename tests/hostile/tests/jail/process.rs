@@ -14,10 +14,10 @@ use enclave_calls::Ending;
 use hostile::PATIENCE;
 use hostile_enclave::{Honest, Mirror, TargetProxy};
 use nix::libc;
-use nix::sys::resource::{setrlimit, Resource};
-use nix::sys::signal::{signal, SigHandler, Signal};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigHandler, Signal, signal};
 
-use crate::inmate::{assert_forbidden, backend, launch, Death, InmateProxy, HOSTS_DATA};
+use crate::inmate::{Death, HOSTS_DATA, InmateProxy, assert_forbidden, backend, launch};
 
 const NOBODY: u32 = 65534;
 

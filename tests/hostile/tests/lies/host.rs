@@ -5,15 +5,15 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use enclave_calls::{CallError, Ending, Failure, Violation};
-use enclave_calls_core::boundary::layout::{Direction, MAX_SLOTS, WINDOW_WORDS};
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::graph::{read_failure, Piece};
+use enclave_calls_core::boundary::layout::{Direction, MAX_SLOTS, WINDOW_WORDS};
+use enclave_calls_core::graph::{Piece, read_failure};
 use enclave_calls_core::interface::reserved;
 use enclave_calls_core::protocol::{Kind, NESTING_LIMIT};
 use enclave_calls_core::trusted::entry;
 use hostile_enclave::{PeerProxy, TargetProxy};
 use liar::arena::{Arena, View};
-use liar::lying_host::{in_process, LyingHost, FIRST, HAS_CRASHED};
+use liar::lying_host::{FIRST, HAS_CRASHED, LyingHost, in_process};
 use liar::payload::{encoded, number};
 use liar::{Liar, MESSAGE_LIMIT};
 

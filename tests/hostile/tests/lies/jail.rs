@@ -1,22 +1,22 @@
 //! The real host, with its threads, against a jail that lies. The test writes the lies into the shared memory,
 //! mostly while the jail's own process is stopped.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use enclave_calls::{Backend, CallError, Ending, Failure, Route, Violation};
-use enclave_calls_core::boundary::layout::Direction;
 use enclave_calls_core::boundary::Geometry;
-use enclave_calls_core::protocol::{exit_report, Header, Kind};
-use hostile::{eventually, script, Tap, PATIENCE};
+use enclave_calls_core::boundary::layout::Direction;
+use enclave_calls_core::protocol::{Header, Kind, exit_report};
+use hostile::{PATIENCE, Tap, eventually, script};
 use hostile_enclave::{Honest, Mirror, TargetProxy, Tree};
 use liar::payload::encoded;
-use liar::{places, Liar, SlotId, MESSAGE_LIMIT};
-use nix::sys::signal::{kill, Signal};
-use nix::sys::wait::{waitid, Id, WaitPidFlag};
+use liar::{Liar, MESSAGE_LIMIT, SlotId, places};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 use crate::watch;

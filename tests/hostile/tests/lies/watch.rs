@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::Once;
 
 /// The liar has graphs of several full messages, in vectors that double as they grow.
 const LARGEST_ALLOWED: usize = 16 * liar::MESSAGE_LIMIT;

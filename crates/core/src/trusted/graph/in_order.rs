@@ -4,8 +4,8 @@
 use alloc::vec::Vec;
 use core::mem::size_of_val;
 
-use super::node::{self, entry_head, reserve, within, Node};
 use super::Turn;
+use super::node::{self, Node, entry_head, reserve, within};
 use crate::boundary::PooledBuffer;
 use crate::composition::Dispatcher;
 use crate::error::{Failure, Fallible};

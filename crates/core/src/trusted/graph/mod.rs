@@ -16,12 +16,12 @@ use in_order::Buffers;
 pub use registry::Graphs;
 
 use super::{Program, Runtime};
-use crate::boundary::layout::{Demand, Direction};
 use crate::boundary::PooledBuffer;
+use crate::boundary::layout::{Demand, Direction};
 use crate::error::{Failure, Fallible};
 use crate::graph::outcome;
-use crate::interface::{no_such_method, Call};
-use crate::protocol::{frame, serving, Role, Side};
+use crate::interface::{Call, no_such_method};
+use crate::protocol::{Role, Side, frame, serving};
 use crate::wire::{self, Message};
 
 /// A graph that has started, and holds no borrow of its request.

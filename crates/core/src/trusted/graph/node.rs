@@ -2,10 +2,10 @@
 
 use alloc::vec::Vec;
 
-use crate::boundary::{self, clamp, PooledBuffer};
+use crate::boundary::{self, PooledBuffer, clamp};
 use crate::composition::Dispatcher;
 use crate::error::{CallError, Failure, Fallible};
-use crate::graph::{outcome, too_many_nodes, Piece, FEEDS, KEPT, MAX_NODES};
+use crate::graph::{FEEDS, KEPT, MAX_NODES, Piece, outcome, too_many_nodes};
 use crate::interface::Call;
 use crate::protocol::report;
 use crate::wire::{Message, OK_TAG};

@@ -1,5 +1,8 @@
 //! Runs a graph's calls as jobs of a scheduler of its own, so that other threads can help.
 
+// Rust 1.75 has `fetch_update`, and not its new name.
+#![allow(deprecated)]
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::{self, Vec};
@@ -8,10 +11,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use spin::Once;
 
-use super::node::{self, entry_head, reserve, within, Node};
+use super::node::{self, Node, entry_head, reserve, within};
 use super::{Program, Runtime, Turn};
-use crate::boundary::layout::Direction;
 use crate::boundary::PooledBuffer;
+use crate::boundary::layout::Direction;
 use crate::error::{Ending, Failure, Fallible};
 use crate::graph::outcome;
 use crate::protocol::Side;

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use core::mem::{size_of, size_of_val};
 use core::slice;
 
-use super::{bytes_of, is, is_scalar, Plain};
+use super::{Plain, bytes_of, is, is_scalar};
 
 /// A [`Plain`] type that a schema has met. Serialisers and deserialisers find it again by its id.
 #[derive(Clone, Copy)]

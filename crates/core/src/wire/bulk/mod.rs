@@ -11,7 +11,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::type_name;
 use core::marker::PhantomData;
-use core::mem::{self, size_of, size_of_val, ManuallyDrop};
+use core::mem::{self, ManuallyDrop, size_of, size_of_val};
 use core::slice;
 
 pub use flat::{Array, Flat};

@@ -5,14 +5,14 @@ use alloc::string::String;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, Visitor};
 
-use super::{may_be_flat, FEW_VARIANTS};
+use super::{FEW_VARIANTS, may_be_flat};
 use crate::boundary::clamp;
 use crate::wire::bulk::{self, Plain};
 use crate::wire::collections::{self, Form, Parts};
 use crate::wire::described;
 use crate::wire::error::{Done, Read, WireError};
 use crate::wire::input::{Input, Take};
-use crate::wire::schema::{Kind, Node, COMPACT, DESCRIBED, RENUMBERED};
+use crate::wire::schema::{COMPACT, DESCRIBED, Kind, Node, RENUMBERED};
 
 /// A node is the form of what it stands for.
 impl<'de> Form<'de> for &Node {
@@ -124,11 +124,7 @@ impl<'de, V: Visitor<'de>, const IS_OPTION: bool> DeserializeSeed<'de> for Wrapp
 
     #[inline(always)]
     fn deserialize<D: de::Deserializer<'de>>(self, content: D) -> Result<V::Value, D::Error> {
-        if IS_OPTION {
-            self.0.visit_some(content)
-        } else {
-            self.0.visit_newtype_struct(content)
-        }
+        if IS_OPTION { self.0.visit_some(content) } else { self.0.visit_newtype_struct(content) }
     }
 }
 

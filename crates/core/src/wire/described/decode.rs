@@ -10,11 +10,11 @@ use core::mem::size_of;
 use serde::de::value::U8Deserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, IntoDeserializer, Visitor};
 
-use super::place::{owner, Place, BUFFERED_MAP};
+use super::place::{BUFFERED_MAP, Place, owner};
 use super::{tag, take_content};
 use crate::wire::budget::room_in;
 use crate::wire::bulk::{self, Plain};
-use crate::wire::collections::{self, is_buffer, Form, Parts};
+use crate::wire::collections::{self, Form, Parts, is_buffer};
 use crate::wire::error::{Done, Read, WireError};
 use crate::wire::input::{Input, Take};
 

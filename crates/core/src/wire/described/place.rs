@@ -8,7 +8,7 @@ use core::mem::size_of;
 use crate::wire::budget::{block, room_in};
 use crate::wire::collections::is_buffer;
 use crate::wire::error::{Done, Read};
-use crate::wire::input::{Input, COPIES_ON_STACK};
+use crate::wire::input::{COPIES_ON_STACK, Input};
 use crate::wire::schema::Depth;
 
 /// The size of a value in serde's buffer.

@@ -9,7 +9,7 @@ use super::finding::{Finding, Request};
 use super::pass::{Goal, Pass, Step};
 use super::probe::{Probe, Question};
 use crate::wire::bulk::Array;
-use crate::wire::schema::{key_of, Kind, Node};
+use crate::wire::schema::{Kind, Node, key_of};
 
 /// What is known of a node besides what the schema keeps.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use core::cell::Cell;
 use super::explorer::Explorer;
 use super::probe::{Probe, Question};
 use super::samples::{self, Sample};
-use crate::wire::schema::{mix, mix_bytes, Kind, Node, Schema};
+use crate::wire::schema::{Kind, Node, Schema, mix, mix_bytes};
 
 pub fn schema(mut explorer: Explorer<'_>) -> Schema {
     let hash = hash(&explorer);

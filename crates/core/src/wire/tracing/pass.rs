@@ -10,11 +10,11 @@ use core::mem::size_of;
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::finding::{is_derived, stop, Finding, Names, Place, Request};
+use super::finding::{Finding, Names, Place, Request, is_derived, stop};
 use crate::memory::stack;
-use crate::wire::budget::{room_in, Budget};
+use crate::wire::budget::{Budget, room_in};
 use crate::wire::bulk::{self, Array, Flat};
-use crate::wire::collections::{is_buffer, Form};
+use crate::wire::collections::{Form, is_buffer};
 use crate::wire::error::{Done, Read, WireError};
 use crate::wire::input::Input;
 use crate::wire::schema::{Kind, Node, UNTRACED};
@@ -315,11 +315,7 @@ impl<'de> de::MapAccess<'de> for Entry<'_, 'de> {
         K: DeserializeSeed<'de>,
         V: DeserializeSeed<'de>,
     {
-        if self.0.step.index == 0 {
-            self.0.run(key)
-        } else {
-            self.0.run(value)
-        }
+        if self.0.step.index == 0 { self.0.run(key) } else { self.0.run(value) }
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Read<S::Value> {

@@ -8,7 +8,7 @@ use super::pass::Goal;
 use super::probe::Probe;
 use crate::wire::compact::FEW_VARIANTS;
 use crate::wire::described::tag;
-use crate::wire::schema::{Kind, COMPACT};
+use crate::wire::schema::{COMPACT, Kind};
 
 /// Text that the usual types which parse a string accept.
 const TEXTS: [&str; 12] = [

@@ -17,14 +17,14 @@ use std::time::Duration;
 pub use arguments::Jail;
 use arguments::{Arguments, MARKER};
 pub use constructor::ConstructorOffset;
-use enclave_calls_core::error::Ending;
+use enclave_calls_core::error::{Ending, LaunchError};
 use enclave_calls_core::protocol::exit_report;
-use enclave_calls_policy::settings::{Settings, DEFAULT_THREADS};
+use enclave_calls_policy::settings::{DEFAULT_THREADS, Settings};
 use nix::errno::Errno;
 use nix::libc::SIGABRT;
 use nix::sys::signal::SigSet;
 use nix::sys::stat::fstat;
-use nix::sys::wait::{waitid, Id, WaitPidFlag};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 use super::driver::{Driver, Launch, Started};
@@ -54,14 +54,16 @@ impl Driver for Jail {
     fn start(
         &self,
         Launch { channel, memory, settings, counts, tied_method, threads }: Launch<'_>,
-    ) -> Result<Started, String> {
+    ) -> Result<Started, LaunchError> {
         settings.refuse_transition_cost()?;
         if let Some(method) = tied_method {
             let advice = "use the ordinary route";
-            return Err(format!("`{method}` is tied to its caller's thread, which cannot enter a jail; {advice}"));
+            return Err(
+                format!("`{method}` is tied to its caller's thread, which cannot enter a jail; {advice}").into()
+            );
         }
-        let failed = |error: io::Error| format!("cannot start the jail from /proc/self/exe: {error}");
-        child::check_executable()?;
+        let failed = |error: io::Error| LaunchError::system("start the jail from /proc/self/exe", error);
+        child::check_executable().map_err(str::to_owned)?;
         let executable = executable::open().map_err(failed)?;
         let (pipe, written) = io::pipe().map_err(failed)?;
         let arguments = Arguments::new(self, counts, settings, fstat(&pipe).map_err(|e| failed(e.into()))?.st_ino);
@@ -91,10 +93,10 @@ impl Driver for Jail {
         Ok(Started { entry: None, process })
     }
 
-    fn finish_launch(&self, channel: &Channel, settings: &Settings) -> Result<(), String> {
+    fn finish_launch(&self, channel: &Channel, settings: &Settings) -> Result<(), LaunchError> {
         let (Self::Sgx(_), Some(id)) = (self, channel.jail.id()) else { return Ok(()) };
         let lowered = limits::end_loading(Pid::from_raw(id as i32), settings.memory_limit);
-        lowered.map_err(|error| format!("cannot lower the jail's limits: {error}"))
+        lowered.map_err(|error| LaunchError::system("lower the jail's limits", error))
     }
 }
 

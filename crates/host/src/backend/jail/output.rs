@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
-use std::sync::Arc;
 
 use enclave_calls_core::error::Inert;
 use enclave_calls_policy::settings::OutputHandler;
 use nix::unistd::Pid;
 
 use crate::os::threads::named;
-use crate::rate::{cost, Rate};
+use crate::rate::{Rate, cost};
 
 /// A longer line is split.
 const LINE_BYTES: u64 = 4096;

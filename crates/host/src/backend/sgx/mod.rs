@@ -6,13 +6,13 @@ mod runtime;
 mod simulator;
 mod status;
 
-use std::ffi::{c_void, CString};
+use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use enclave_calls_core::error::Ending;
+use enclave_calls_core::error::{Ending, LaunchError};
 use enclave_calls_core::trusted::entry;
 use runtime::Runtime;
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
@@ -80,7 +80,7 @@ impl Driver for Attached {
         true
     }
 
-    fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
+    fn start(&self, launch: Launch<'_>) -> Result<Started, LaunchError> {
         launch.settings.refuse_transition_cost()?;
         let (mapping, threads) = (launch.channel.mapping.clone(), launch.counts.threads.unwrap_or(1));
         // The application decides how long its enclave lives, and the enclave keeps its pointer to the region.
@@ -103,7 +103,7 @@ impl Driver for Image {
         }
     }
 
-    fn start(&self, launch: Launch<'_>) -> Result<Started, String> {
+    fn start(&self, launch: Launch<'_>) -> Result<Started, LaunchError> {
         launch.settings.refuse_transition_cost()?;
         Container::start_here(self.prepare(&sdk())?.load(launch.settings.debuggable, &launch.channel.mapping)?, launch)
     }

@@ -1,13 +1,13 @@
 //! Intel's untrusted runtime, loaded on first use so that the host builds and runs without it.
 
-use std::ffi::{c_char, c_int, c_void, CStr};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use libloading::Library;
 use sgx_types::{sgx_enclave_id_t, sgx_launch_token_t, sgx_misc_attribute_t};
 
-use super::{simulator, Sgx};
+use super::{Sgx, simulator};
 use crate::lock;
 
 // Statuses are `u32` here: `sgx_status_t` is a closed enum, and newer runtimes return more values than it has.

@@ -7,12 +7,12 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Once;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::Once;
 
 use nix::libc;
-use nix::sys::memfd::{memfd_create, MFdFlags};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 static RESIDENTS: AtomicUsize = AtomicUsize::new(0);
 
@@ -23,7 +23,7 @@ pub struct Resident(());
 impl Resident {
     /// For an enclave that has just been created: the destructor is registered by then, so it comes after the handler.
     pub fn new() -> Self {
-        extern "C" {
+        unsafe extern "C" {
             fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
         }
         extern "C" fn exit_early(status: c_int, _: *mut c_void) {

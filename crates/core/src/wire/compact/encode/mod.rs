@@ -7,9 +7,9 @@ use alloc::string::String;
 use parts::{Collection, Fields};
 use serde::ser::{self, Serialize, SerializeSeq};
 
-use super::{may_be_flat, FEW_VARIANTS};
+use super::{FEW_VARIANTS, may_be_flat};
 use crate::wire::error::{Done, Read, WireError};
-use crate::wire::schema::{Depth, Kind, Node, COMPACT, DESCRIBED, RENUMBERED};
+use crate::wire::schema::{COMPACT, DESCRIBED, Depth, Kind, Node, RENUMBERED};
 use crate::wire::sink::Sink;
 use crate::wire::{bulk, described, fixed};
 

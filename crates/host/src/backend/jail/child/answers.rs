@@ -4,8 +4,8 @@
 //! So it takes no lock, allocates nothing and leaves `errno` alone.
 
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use enclave_calls_core::error::Ending;
 use nix::libc;

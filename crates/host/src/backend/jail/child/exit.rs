@@ -2,19 +2,19 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::Write;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::OnceLock;
 
-use enclave_calls_core::boundary::layout::Control;
 use enclave_calls_core::boundary::Region;
+use enclave_calls_core::boundary::layout::Control;
 use enclave_calls_core::error::Ending;
 use enclave_calls_core::protocol::exit_report;
 use nix::libc;
 
 static REGION: OnceLock<Region> = OnceLock::new();
 
-extern "C" {
+unsafe extern "C" {
     static stdout: *mut libc::FILE;
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }

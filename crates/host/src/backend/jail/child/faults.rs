@@ -6,7 +6,7 @@ use std::io;
 use enclave_calls_core::error::Ending;
 use nix::libc::{self, siginfo_t, ucontext_t};
 use nix::sys::signal::Signal::{self, *};
-use nix::sys::signal::{sigaction, SaFlags, SigAction, SigHandler, SigSet};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
 
 use super::exit::exit;
 use super::{answers, panics};

@@ -1,18 +1,18 @@
 //! The files that Intel's runtime opens while it loads an image. The image's own code runs during that, so the
 //! filter allows no `open`. They are opened beforehand, and a trapped `open` gets a copy of the descriptor.
 
-use std::ffi::{c_int, CStr, CString};
+use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::os::fd::IntoRawFd;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::OnceLock;
 
 use nix::errno::Errno;
-use nix::fcntl::{open, OFlag};
+use nix::fcntl::{OFlag, open};
 use nix::libc;
 use nix::sys::stat::Mode;
-use syscalls::{raw_syscall, Sysno};
+use syscalls::{Sysno, raw_syscall};
 
 use crate::backend::sgx::Sgx;
 

@@ -16,15 +16,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use answers::LEFT_TO_THE_HOST;
-use enclave_calls_core::boundary::layout::Phase;
 use enclave_calls_core::boundary::Region;
-use enclave_calls_core::error::Ending;
+use enclave_calls_core::boundary::layout::Phase;
+use enclave_calls_core::error::{Ending, LaunchError};
 use enclave_calls_core::memory::stack;
 use exit::exit;
 use filter::Stage;
 use init_array::{Constructor, MainArguments};
 use nix::libc;
-use nix::sys::resource::{setrlimit, Resource};
+use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
@@ -38,7 +38,7 @@ use crate::os::{futex, heap, process};
 /// Runs before `main` in every program that links this crate, which is why a jail needs no line in `main` and
 /// works under a test harness.
 #[used]
-#[link_section = ".init_array"]
+#[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: Constructor = become_jail;
 
 extern "C" fn become_jail(count: c_int, values: *const *const c_char, environment: *const *const c_char) {
@@ -47,15 +47,14 @@ extern "C" fn become_jail(count: c_int, values: *const *const c_char, environmen
         return;
     }
     // The arguments name code to run. That gives their author nothing new, unless this program is set-user-ID.
-    if !executable::is_privileged() {
-        if let Some((given, mapping)) = Arguments::parse(arguments).zip(Mapping::of(io::stdin()).ok()) {
-            if let Ok(region) = mapping.region() {
-                exit::report_in(region);
-                let served = serve(&given, &mapping, (count, values, environment));
-                exit::flush();
-                exit(served.err().map(Ending::Setup));
-            }
-        }
+    if !executable::is_privileged()
+        && let Some((given, mapping)) = Arguments::parse(arguments).zip(Mapping::of(io::stdin()).ok())
+        && let Ok(region) = mapping.region()
+    {
+        exit::report_in(region);
+        let served = serve(&given, &mapping, (count, values, environment));
+        exit::flush();
+        exit(served.err().map(|error| Ending::Setup(error.cause())));
     }
     exit(Some(Ending::ShutDown));
 }
@@ -69,11 +68,11 @@ pub fn check_executable() -> Result<(), &'static str> {
     executable::check(std::hint::black_box(&raw const BEFORE_MAIN).cast())
 }
 
-fn failed<E: std::fmt::Display>(step: &'static str) -> impl Fn(E) -> String {
-    move |error| format!("the jail cannot {step}: {error}")
+fn failed<E: std::fmt::Display>(step: &'static str) -> impl Fn(E) -> LaunchError {
+    move |error| format!("the jail cannot {step}: {error}").into()
 }
 
-fn serve(given: &Arguments, mapping: &Arc<Mapping>, main_arguments: MainArguments) -> Result<(), String> {
+fn serve(given: &Arguments, mapping: &Arc<Mapping>, main_arguments: MainArguments) -> Result<(), LaunchError> {
     let region = || mapping.region().map_err(failed("map its shared memory"));
     let install = |stage| filter::install(stage).map_err(failed("be confined by seccomp"));
     follow_parent(given.parent).map_err(failed("tie its life to the host's"))?;
