@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         Tool::Tunnel(arguments) => app::tunnel::run(&choice, &arguments),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("app: {error:#}");
+        eprintln!("app: {}", backends::in_options(format_args!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Output};
 
@@ -18,7 +17,7 @@ fn assert_agree(folder: &TempDir, arguments: &[OsString]) -> Vec<Output> {
         command.arg("--").args(arguments).current_dir(folder).stdin(input).output().unwrap()
     };
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        std::io::stderr().write_all(b"skipped app digest in the SGX simulator: there is no SGX SDK\n").unwrap();
+        skips::skip("its part on the SGX simulator needs Intel's SDK");
     }
     let expected = run(&mut Command::new("sha256sum"));
     let check = |kind: Kind| {

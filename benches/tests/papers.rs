@@ -1,7 +1,6 @@
 //! The published workloads give the right results on every backend, and the host's mitigation is applied.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
 use backends::Kind;
 use benches::harness::Bench;
@@ -13,10 +12,6 @@ use enclave_calls::Route;
 use micro_enclave::Mitigation;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-
-fn skip(what: &str) {
-    std::io::stderr().write_all(format!("skipped {what}\n").as_bytes()).unwrap();
-}
 
 fn fixture_of(content: &[u8]) -> anyhow::Result<Fixture> {
     let file = tempfile::NamedTempFile::new()?;
@@ -62,7 +57,7 @@ fn a_users_file_is_read_whole_or_refused() {
 #[test]
 fn cpuid_has_a_reason_and_no_time_on_sgx() {
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        return skip("the settings on SGX: Intel's SDK is not installed");
+        return skips::skip("the settings on SGX: Intel's SDK is not installed");
     }
     let mut bench = Bench::new(Kind::SgxSim, None, Some("pingpong by mitigation, ordinary".into())).unwrap();
     Suite::Papers.run(&mut bench).unwrap();
@@ -81,7 +76,7 @@ fn cpus_of(thread: i32) -> Vec<usize> {
 fn hyperthreading_keeps_every_thread_off_the_siblings() {
     let (fixture, all) = (Fixture::new(None).unwrap(), cpus_of(0));
     if all.len() < 2 {
-        return skip("the hyperthreading setting: it takes two processors");
+        return skips::skip("the hyperthreading setting: it takes two processors");
     }
     // As if they were all hyperthreads of one core.
     let isolated = Isolated::launch(&fixture, Kind::Jail, Route::Switchless, |_| Ok("one core".into())).unwrap();

@@ -1,16 +1,12 @@
 //! `cargo enclave build`, on a project outside this workspace.
 
-#[path = "../fixtures/counter.rs"]
-#[allow(dead_code)]
-mod counter;
-
 use std::fs;
 use std::process::Command;
 
 use cargo_enclave::{Build, Mode, Sdk, run};
-use counter::{CounterProxy, Stepper};
 use enclave_calls::{Backend, Ending, LaunchError, Sgx};
 
+use crate::counter::{CounterProxy, Stepper};
 use crate::rig::assert_mentions;
 use crate::rig::isolation::has_sdk;
 use crate::rig::project::{Project, fixture};
@@ -47,6 +43,8 @@ with_sdk! {
             ("heap = \"12 KiB\"", "`heap` is 12"),
             ("heap = \"lots\"", "lots"),
             ("stack = 1", "`stack` is 1"),
+            ("family-id = \"1\"", "need `key-separation = true`"),
+            ("family-id = \"xyz\"", "hexadecimal"),
             ("heep = \"4 MiB\"", "unknown field `heep`"),
         ];
         for (line, cause) in mistakes {
@@ -138,6 +136,19 @@ with_sdk! {
         assert_eq!(in_one_step, in_two_steps);
         let refused = CounterProxy::launch_with(Backend::sgx_jail(in_two.path, Sgx::Simulation), Stepper);
         assert_mentions(refused.unwrap_err(), &["built for hardware", "--mode simulation"]);
+    }
+
+    fn aex_notify_is_signed_into_an_image_for_hardware_and_the_same_project_still_simulates() {
+        let metadata = "[package.metadata.enclave]\nheap = \"1 MiB\"\naex-notify = true";
+        let project = Project::enclave("notified", "enclave.rs", metadata);
+        let [hardware, simulation] = [Mode::Hardware, Mode::Simulation].map(|mode| {
+            let mut build = build(&project, mode);
+            build.signing.development_key = true;
+            build.run().unwrap().path
+        });
+        let sigstruct = fs::read(hardware.with_extension("").with_extension("sigstruct")).unwrap();
+        assert_eq!(sigstruct[929] & 4, 4, "bit 10 of the attributes");
+        assert_eq!(CounterProxy::launch_with(Backend::sgx_jail(simulation, Sgx::Simulation), Stepper).unwrap().count(3), Ok(3));
     }
 
     fn lvi_hardening_fences_the_code_and_it_still_runs() {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use cargo_enclave::{Config, Mode, Sdk, Signing, run};
 
-use crate::rig::isolation::{has_sdk, subject_image};
+use crate::rig::isolation::has_sdk;
 use crate::rig::project::{Project, fixture, library_folder, target_folder};
 use crate::rig::{assert_mentions, development_key};
 
@@ -36,7 +36,7 @@ fn an_edger8r_enclave_keeps_its_own_calls_beside_ours() {
     let archive = target.join("x86_64-unknown-linux-gnu/release/libexisting_enclave.a");
     let [stubs, own, unsigned] = ["app_t.o", "enclave.o", "app.so"].map(|name| trusted.path(name));
     sdk.link(Mode::Simulation, false, &[stubs.as_os_str(), own.as_os_str(), archive.as_os_str()], &unsigned).unwrap();
-    let (config, key) = (Config { threads: 3, ..Config::default() }, development_key(&subject_image()));
+    let (config, key) = (Config { threads: 3, ..Config::default() }, development_key());
     let image = sdk.sign(&unsigned, &config, false, &Signing::default(), &key).unwrap().path;
 
     let mut build = command(cargo, "rustc --manifest-path");

@@ -4,11 +4,15 @@
 mod rig;
 
 mod async_handlers;
+mod attested;
 mod awaiting;
 mod blocking_in_tasks;
 mod builder;
 mod call_backs;
 mod composed;
+#[path = "../fixtures/counter.rs"]
+#[allow(dead_code)]
+mod counter;
 mod data;
 mod existing_app;
 mod graph_turns;
@@ -20,11 +24,13 @@ mod macros;
 mod memory;
 mod mismatch;
 mod recovery;
+mod reproducible;
 mod scheduling;
 mod settings;
 mod spans;
 mod supervision;
 mod tasks;
+mod teaclave;
 mod threads;
 mod unpolled;
 mod values;

@@ -16,8 +16,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Runs every test.
-    Test,
+    /// Runs every test, and says how many were skipped.
+    Test {
+        /// Fails each test that cannot run here, such as for want of Intel's SDK.
+        #[arg(long)]
+        no_skips: bool,
+    },
     /// Runs rustfmt, cargo check, clippy and rustdoc, with warnings as errors.
     Lint,
     /// Follows the README in an empty folder, from the last commit and from packaged crates.
@@ -38,7 +42,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Test => checks::test(),
+        Task::Test { no_skips } => checks::test(no_skips),
         Task::Lint => checks::lint(),
         Task::Trial => trial::trial(),
         Task::Bench { arguments } => bench(&arguments),

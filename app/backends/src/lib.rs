@@ -39,6 +39,15 @@ pub struct Choice {
     /// A signed image for an SGX backend. Without it, one is built from the source, with a development key.
     #[arg(long, global = true)]
     pub image: Option<PathBuf>,
+    /// Lets a backend without SGX pretend to seal and to make evidence. Anyone can open or forge both.
+    #[arg(long, global = true)]
+    pub development_stand_in: bool,
+}
+
+impl From<Kind> for Choice {
+    fn from(backend: Kind) -> Self {
+        Self { backend, ..Self::default() }
+    }
 }
 
 impl Kind {
@@ -68,7 +77,7 @@ impl Kind {
         I: Ecalls + Serves<T>,
         T: Send + Sync + 'static,
     {
-        Choice { backend: self, image: None }.of(package, construct)
+        Choice::from(self).of(package, construct)
     }
 }
 
@@ -79,17 +88,37 @@ impl Choice {
         I: Ecalls + Serves<T>,
         T: Send + Sync + 'static,
     {
+        self.among(package, Backend::jail(construct), Backend::in_process(construct))
+    }
+
+    /// The same for a constructor that has arguments, or can fail.
+    pub fn with<I, T>(&self, package: &str, construct: fn(I::Ocalls, I::Arguments) -> I::Made<T>) -> Result<Backend<I>>
+    where
+        I: Ecalls + Serves<T>,
+        T: Send + Sync + 'static,
+        I::Made<T>: 'static,
+    {
+        self.among(package, Backend::jail_with(construct), Backend::in_process_with(construct))
+    }
+
+    fn among<I: Ecalls>(&self, package: &str, jail: Backend<I>, in_process: Backend<I>) -> Result<Backend<I>> {
         let image = |mode| self.image.clone().map_or_else(|| development_image(package, mode), Ok);
-        Ok(match (self.backend.sgx(), self.backend.is_jailed()) {
+        let backend = match (self.backend.sgx(), self.backend.is_jailed()) {
             (None, _) if self.image.is_some() => {
                 anyhow::bail!("--image needs an SGX backend, such as --backend sgx-sim")
             }
-            (None, true) => Backend::jail(construct),
-            (None, false) => Backend::in_process(construct),
+            (None, true) => jail,
+            (None, false) => in_process,
             (Some(mode), true) => Backend::sgx_jail(image(mode)?, mode),
             (Some(mode), false) => Backend::sgx(image(mode)?, mode),
-        })
+        };
+        Ok(backend.development_stand_in(self.development_stand_in))
     }
+}
+
+/// The library's text, which names a setting, in the words of the command line.
+pub fn in_options(error: impl fmt::Display) -> String {
+    error.to_string().replace("launch with `development_stand_in(true)`", "pass --development-stand-in")
 }
 
 /// Builds an enclave crate of this workspace with the development key, once in a process.

@@ -1,6 +1,6 @@
 //! The service's routes.
 
-use std::future::Future;
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -12,6 +12,7 @@ use enclave_calls::CallError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use signer_enclave::Signed;
+use tokio::sync::Mutex;
 
 use crate::refusal::Refusal;
 use crate::{Enclave, Limits, metrics};
@@ -20,7 +21,8 @@ type Answer = Result<Json<Value>, Refusal>;
 
 /// The whole service. Health and metrics are outside the limits, so that they answer under overload.
 pub fn router(enclave: Enclave, limits: Limits) -> Router {
-    let work = Router::new().route("/keys", get(keys)).route("/handshake", post(handshake)).with_state(enclave.clone());
+    let keys = get(keys).with_state((enclave.clone(), Attested::default()));
+    let work = Router::new().route("/keys", keys).route("/handshake", post(handshake)).with_state(enclave.clone());
     let watch = Router::new().route("/health", get(health)).route("/metrics", get(metrics::scrape));
     let watch = watch.with_state(enclave.clone());
     let sign = sign_route(move |message| {
@@ -43,9 +45,24 @@ fn signature(signed: &Signed) -> Value {
     json!({ "public_key": hex::encode(signed.public_key), "signature": hex::encode(&signed.signature) })
 }
 
-async fn keys(State(enclave): State<Enclave>) -> Answer {
-    let keys = enclave.current().public_keys().await?;
-    Ok(Json(json!({ "signing": hex::encode(keys.signing), "handshake": hex::encode(keys.handshake) })))
+/// The latest keys that have evidence, and that. A quote takes long and holds an enclave thread, so one is made at a time.
+type Attested = Arc<Mutex<Option<([u8; 32], String)>>>;
+
+async fn keys(State((enclave, attested)): State<(Enclave, Attested)>) -> Answer {
+    let (mut attested, signer) = (attested.lock().await, enclave.current());
+    let keys = signer.public_keys().await?;
+    let mut answer = json!({ "signing": hex::encode(keys.signing), "handshake": hex::encode(keys.handshake) });
+    if attested.as_ref().is_none_or(|(key, _)| *key != keys.signing) {
+        *attested = match signer.evidence().await? {
+            Ok(evidence) => Some((keys.signing, hex::encode(evidence))),
+            Err(error) => {
+                answer["no_evidence"] = backends::in_options(error).into();
+                None
+            }
+        };
+    }
+    answer["evidence"] = attested.as_ref().map(|(_, evidence)| &evidence[..]).into();
+    Ok(Json(answer))
 }
 
 #[derive(Deserialize)]

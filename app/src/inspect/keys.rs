@@ -6,6 +6,7 @@ use std::thread;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use crossbeam_channel::{Receiver, bounded, never};
 use inspect_enclave::{InspectProxy, MOST_SESSIONS, Parcel, Stock};
+use tunnel_enclave::link::encode;
 
 use super::channel;
 use super::supplies::{FOLLOW_INTERVAL, Supplies};
@@ -68,10 +69,15 @@ pub fn from_sender(enclave: &InspectProxy, address: &str, is_live: bool) -> Resu
     Ok((follow(is_live, move || receive(&theirs).context("the sender of keys is gone")), stream))
 }
 
-/// A sender counts once its first parcel has arrived.
+/// A sender counts once its first parcel has arrived. It may first ask for evidence, with an empty message.
 fn admit(enclave: &InspectProxy, stream: &TcpStream) -> Result<Stock> {
     stream.set_read_timeout(Some(channel::PATIENCE))?;
-    let reply = enclave.greet(&channel::read(stream)?)?.map_err(|cause| anyhow!(cause))?;
+    let mut hello = channel::read(stream)?;
+    if hello.is_empty() {
+        channel::write(stream, &encode(&enclave.evidence()?.map_err(backends::in_options)))?;
+        hello = channel::read(stream).context("it asked for evidence, and did not go on")?;
+    }
+    let reply = enclave.greet(&hello)?.map_err(|cause| anyhow!(cause))?;
     channel::write(stream, &reply)?;
     receive(stream)?.hand_to(enclave)
 }

@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use backends::Choice;
 pub use batch::{BATCH_BYTES, Batch};
+use enclave_calls::attestation::QuotingEnclave;
 use input::Input;
 use inspect_enclave::{InspectProxy, Inspector};
 use output::Printer;
@@ -55,7 +56,8 @@ pub fn run(choice: &Choice, arguments: &Arguments) -> Result<ExitCode> {
     let input = Input::open(capture).with_context(|| format!("cannot open the capture {capture:?}"))?;
     let (is_live, progress) = (input.is_live, input.progress.clone());
     let printer = Printer::new(*json, progress.clone());
-    let enclave = InspectProxy::launch(choice.of("inspect-enclave", Inspector::new)?, printer.clone())?;
+    let enclave =
+        InspectProxy::launch(choice.of("inspect-enclave", Inspector::new)?, (printer.clone(), QuotingEnclave::new()))?;
     let (deliveries, _connection) = match supplies {
         Some(supplies) => (keys::from_files(&enclave, supplies, is_live)?, None),
         None => {

@@ -5,9 +5,12 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
-use inspect_enclave::{PURPOSE, Parcel};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use cargo_enclave::verify::{Authority, Expectation};
+use enclave_calls::attestation::{Expected, Verifier};
+use inspect_enclave::{PURPOSE, Parcel, attested_key};
 use noise_channel::{Channel, Initiator, PublicKey, SecretKey};
+use tunnel_enclave::link::decode;
 
 use super::channel;
 use super::supplies::{FOLLOW_INTERVAL, Policy, Supplies};
@@ -17,9 +20,14 @@ use super::supplies::{FOLLOW_INTERVAL, Policy, Supplies};
 pub struct Arguments {
     /// Where `app inspect` listens, as HOST:PORT.
     address: String,
-    /// The public key that it printed. Nothing is sent to an end that lacks the secret key.
-    #[arg(long, value_name = "HEX")]
-    enclave_key: PublicKey,
+    /// The public key that it printed, in place of evidence or beside it. Nothing is sent to an end that lacks the
+    /// secret key.
+    #[arg(long, value_name = "HEX", required_unless_present_any = ["mrenclave", "mrsigner"])]
+    enclave_key: Option<PublicKey>,
+    #[command(flatten)]
+    expectation: Expectation,
+    #[command(flatten)]
+    authority: Authority,
     /// The TLS server's key log, as SSLKEYLOGFILE names one.
     #[arg(long, value_name = "FILE")]
     keylog: PathBuf,
@@ -28,13 +36,23 @@ pub struct Arguments {
 }
 
 /// Runs the tool, until the inspector hangs up.
-pub fn run(Arguments { address, enclave_key, keylog, policy }: &Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { address, enclave_key, expectation, authority, keylog, policy }: &Arguments) -> Result<ExitCode> {
+    let (expected, verifier) = (expectation.expected()?, authority.verifier()?);
+    ensure!(expected.is_some() || authority.collateral.is_empty(), "--collateral needs --mrenclave or --mrsigner");
     let mut supplies = Supplies::open(keylog, policy)?;
     let stream = TcpStream::connect(address).with_context(|| format!("cannot connect to {address:?}"))?;
     stream.set_nodelay(true)?;
     // Strangers that are ahead in the inspector's queue can each use up its patience.
     stream.set_read_timeout(Some(6 * channel::PATIENCE))?;
-    let mut noise = shake_hands(&stream, enclave_key).with_context(|| {
+    let attested = expected.map(|expected| check_evidence(&stream, &verifier, &expected)).transpose();
+    let attested = attested.with_context(|| format!("{address:?} is not shown to be the enclave; nothing was sent"))?;
+    // With both, the handshake proves only one key, so they have to be the same.
+    ensure!(
+        attested.zip(*enclave_key).is_none_or(|(shown, pinned)| shown == pinned),
+        "the evidence of {address:?} is not for --enclave-key; nothing was sent"
+    );
+    let enclave_key = attested.or(*enclave_key).context("give --enclave-key, --mrenclave or --mrsigner")?;
+    let mut noise = shake_hands(&stream, &enclave_key).with_context(|| {
         format!("{address:?} did not prove that it has the enclave key, which is new in each run; nothing was sent")
     })?;
     let mut send = |parcel: Parcel| {
@@ -60,6 +78,15 @@ pub fn run(Arguments { address, enclave_key, keylog, policy }: &Arguments) -> Re
     }
     eprintln!("app: the inspector has hung up");
     Ok(ExitCode::SUCCESS)
+}
+
+/// The key that the inspector's evidence binds. Evidence that is replayed is of no use without its secret key.
+fn check_evidence(stream: &TcpStream, verifier: &Verifier, expected: &Expected) -> Result<PublicKey> {
+    channel::write(stream, &[])?;
+    let reply: Result<Vec<u8>, String> =
+        decode(&channel::read(stream)?).map_err(|_| anyhow!("its reply is malformed"))?;
+    let evidence = reply.map_err(|cause| anyhow!("it says: {}", cause.escape_debug()))?;
+    attested_key(&verifier.verify(&evidence, expected)?.data).context("its evidence was made for something else")
 }
 
 /// The enclave ties its rules to this one channel, so the sender needs no lasting key of its own.

@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::{Context, Result, anyhow};
 use backends::Choice;
 use enclave_calls::Affinity;
+use enclave_calls::attestation::QuotingEnclave;
 use tunnel_enclave::batch::{Lane, SERVER};
 use tunnel_enclave::link::Millis;
 use tunnel_enclave::{Identity, Status, TunnelProxy};
@@ -24,6 +25,14 @@ pub struct Client {
     secrets: Option<Mutex<Secrets>>,
 }
 
+/// One that has not started.
+pub fn launch_enclave(choice: &Choice) -> Result<TunnelProxy> {
+    // A jail and the thread that feeds it take turns. Waking another core for each would cost a fifth of the speed.
+    let affinity = if choice.backend.is_jailed() { Affinity::Sharing } else { Affinity::Floating };
+    let backend = choice.of("tunnel-enclave", tunnel_enclave::Client::new)?;
+    Ok(TunnelProxy::launch(backend.affinity(affinity), QuotingEnclave::new())?)
+}
+
 impl Client {
     /// Starts the enclave with a signed configuration. What is written to `key_log` goes to it too.
     pub fn launch(
@@ -34,13 +43,8 @@ impl Client {
         key_log: Option<&std::path::Path>,
     ) -> Result<Self> {
         let secrets = key_log.map(files::follow).transpose()?.map(Secrets::new).map(Mutex::new);
-        // A jail and the thread that feeds it take turns. Waking another core for each would cost a fifth of the speed.
-        let affinity = if choice.backend.is_jailed() { Affinity::Sharing } else { Affinity::Floating };
-        let backend = choice.of("tunnel-enclave", |_| tunnel_enclave::Client::default())?;
-        let enclave = TunnelProxy::launch(backend.affinity(affinity))?;
-        enclave
-            .start(identity, configuration, key_log.is_some())?
-            .map_err(|cause| anyhow!("the configuration is refused: {cause}"))?;
+        let enclave = launch_enclave(choice)?;
+        enclave.start(identity, configuration, key_log.is_some())?.map_err(anyhow::Error::msg)?;
         Ok(Self { enclave, server, secrets })
     }
 

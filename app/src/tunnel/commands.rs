@@ -10,9 +10,11 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use backends::Choice;
-use noise_channel::PublicKey;
-use tunnel_enclave::{Identity, signer};
+use cargo_enclave::verify::Authority;
+use noise_channel::{PublicKey, SecretKey};
+use tunnel_enclave::{Identity, Key, signer};
 
+use super::client::launch_enclave;
 use super::control::{self, Managed, Request};
 use super::log::{log, plain};
 use super::{Client, End, Name, Pump, Roster, Server, Settings, files};
@@ -27,9 +29,15 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Writes a new secret key, and prints its public key.
-    Keygen(Key),
+    Keygen {
+        #[command(flatten)]
+        key: KeyFile,
+        /// The key is a client's, and is made in its enclave, which seals it and never gives it out.
+        #[arg(long, conflicts_with = "signer")]
+        sealed: bool,
+    },
     /// Prints the public key of a secret key.
-    Pubkey(Key),
+    Pubkey(KeyFile),
     /// Checks a chain of functions, and signs it together with its rules.
     Sign {
         /// The TOML file.
@@ -53,6 +61,8 @@ enum Command {
         #[arg(long)]
         clients: PathBuf,
         #[command(flatten)]
+        authority: Authority,
+        #[command(flatten)]
         interface: Settings,
     },
     /// Runs a client.
@@ -69,7 +79,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Key {
+struct KeyFile {
     /// The secret key's file.
     file: PathBuf,
     /// The key signs configurations. Without this, it is a client's or the server's.
@@ -90,7 +100,7 @@ struct ClientArguments {
     /// The signed configuration to start with.
     #[arg(long)]
     config: PathBuf,
-    /// The client's secret key. Without it, the enclave makes one that lasts as long as it runs and never leaves it.
+    /// The client's secret key, which may be sealed. Without it, the enclave makes one that lasts as long as it runs and never leaves it.
     #[arg(long)]
     key: Option<PathBuf>,
     /// A file that applications log their TLS keys to (SSLKEYLOGFILE), so that IDPS sees inside TLS.
@@ -106,18 +116,24 @@ pub fn run(choice: &Choice, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn carry_out(choice: &Choice, command: &Command) -> Result<ExitCode> {
-    let public = |key, is_signer| if is_signer { signer(&key) } else { key.public() }.to_string();
     let answer = match command {
-        Command::Keygen(key) => public(files::create_key(&key.file)?, key.signer),
-        Command::Pubkey(key) => public(files::read_key(&key.file)?, key.signer),
+        Command::Keygen { key: KeyFile { file, signer }, sealed } => {
+            let key = match sealed {
+                true => Key::Sealed(launch_enclave(choice)?.make_sealed_key()?.map_err(anyhow::Error::msg)?),
+                false => Key::Given(SecretKey::generate()?),
+            };
+            files::create_key(file, &key)?;
+            public_key(choice, file, *signer)?.to_string()
+        }
+        Command::Pubkey(KeyFile { file, signer }) => public_key(choice, file, *signer)?.to_string(),
         Command::Sign { chain, key, output } => {
             sign(chain, key, &output.clone().unwrap_or_else(|| chain.with_extension("signed")))?
         }
-        Command::Server { listen, key, clients, interface } => {
+        Command::Server { listen, key, clients, authority, interface } => {
             let roster = Roster::parse(&files::text(&files::read(clients)?)).with_context(|| format!("{clients:?}"))?;
             let key = files::read_key(key)?;
             let greeting = format!("server {} listens on {listen}", key.public());
-            return serve(Server::new(key, roster), interface, *listen, &greeting);
+            return serve(Server::new(key, roster, authority.clone())?, interface, *listen, &greeting);
         }
         Command::Client(arguments) => return connect(choice, arguments),
         Command::Load { file, name } => control::ask(&name.device, &Request::Load(files::read(file)?))?,
@@ -125,6 +141,15 @@ fn carry_out(choice: &Choice, command: &Command) -> Result<ExitCode> {
     };
     writeln!(io::stdout(), "{}", plain(&answer))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn public_key(choice: &Choice, file: &Path, is_signer: bool) -> Result<PublicKey> {
+    match files::read_any_key(file)? {
+        Key::Sealed(sealed) if !is_signer => {
+            launch_enclave(choice)?.public_key(&sealed)?.map_err(|cause| anyhow!("{file:?} is refused: {cause}"))
+        }
+        _ => files::read_key(file).map(|key| if is_signer { signer(&key) } else { key.public() }),
+    }
 }
 
 fn sign(source: &Path, key: &Path, output: &Path) -> Result<String> {
@@ -142,7 +167,7 @@ fn connect(choice: &Choice, arguments: &ClientArguments) -> Result<ExitCode> {
     let ClientArguments { server, server_key, signer, config, key, keylog, interface } = arguments;
     let unknown = || format!("cannot find the server {server:?}; give it as HOST:PORT");
     let server = server.to_socket_addrs().with_context(unknown)?.next().with_context(unknown)?;
-    let key = key.as_deref().map(files::read_key).transpose()?;
+    let key = key.as_deref().map_or(Ok(Key::Temporary), files::read_any_key)?;
     let identity = Identity { key, server: *server_key, signer: *signer };
     let client = Client::launch(choice, server, identity, &files::read(config)?, keylog.as_deref())?;
     let status = client.state()?;

@@ -6,11 +6,14 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use noise_channel::SecretKey;
-use tunnel_enclave::{Bundle, Chain, MOST_SIGNED_BYTES};
+use tunnel_enclave::{Bundle, Chain, Key, MOST_SIGNED_BYTES};
 
 use crate::inspect::keylog::KeyLog;
+
+/// The first line of a sealed key's file. The blob follows.
+const SEALED_KEY: &[u8] = b"enclave-calls tunnel sealed key 1\n";
 
 /// A file of at most the size of a configuration.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -26,16 +29,30 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// A key that the host has to have.
 pub fn read_key(path: &Path) -> Result<SecretKey> {
-    text(&read(path)?).parse().with_context(|| format!("{path:?} is not a key from `app tunnel keygen`"))
+    let Key::Given(key) = read_any_key(path)? else { bail!("{path:?} is sealed, and so can only be a client's") };
+    Ok(key)
+}
+
+pub fn read_any_key(path: &Path) -> Result<Key> {
+    let bytes = read(path)?;
+    if let Some(sealed) = bytes.strip_prefix(SEALED_KEY) {
+        return Ok(Key::Sealed(sealed.into()));
+    }
+    text(&bytes).parse().map(Key::Given).with_context(|| format!("{path:?} is not a key from `app tunnel keygen`"))
 }
 
 /// Only the owner can read it, and no key is ever overwritten.
-pub fn create_key(path: &Path) -> Result<SecretKey> {
-    let key = SecretKey::generate()?;
+pub fn create_key(path: &Path, key: &Key) -> Result<()> {
+    let content = match key {
+        Key::Given(key) => format!("{}\n", key.to_hex()).into(),
+        Key::Sealed(sealed) => [SEALED_KEY, sealed].concat(),
+        Key::Temporary => bail!("a temporary key has no file"),
+    };
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-    file.and_then(|mut file| writeln!(file, "{}", key.to_hex())).with_context(|| format!("cannot create {path:?}"))?;
-    Ok(key)
+    file.and_then(|mut file| file.write_all(&content).and_then(|()| file.sync_all()))
+        .with_context(|| format!("cannot create {path:?}"))
 }
 
 /// A key log, at its end. It is made if it is not there, for its owner alone.

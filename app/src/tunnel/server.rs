@@ -1,14 +1,18 @@
 //! The server. It has no enclave and inspects nothing: it takes known clients that run a current configuration, and
 //! carries each one's own addresses.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
+use cargo_enclave::verify::Authority;
+use enclave_calls::attestation::{Refusal, Verifier};
 use noise_channel::{PublicKey, Responder, SecretKey, random};
 use serde_json::json;
 use tunnel_enclave::batch::{self, Batch, DEVICE, Lane};
-use tunnel_enclave::link::{self, Datagram, Hello, Millis, PURPOSE, Sealed, Session, WELCOME, Welcome};
+use tunnel_enclave::link::{
+    self, Datagram, Evidence, Hello, Millis, PURPOSE, Piece, Sealed, Session, WELCOME, Welcome,
+};
 use tunnel_enclave::{Counters, Reason, headers};
 
 use super::control::Managed;
@@ -31,6 +35,9 @@ pub struct Server(Mutex<State>);
 struct State {
     key: SecretKey,
     roster: Roster,
+    /// The files of collateral, which are read again with each roster.
+    authority: Authority,
+    verifier: Verifier,
     /// Each client that has been listed since the start. Its place here is its lane.
     peers: Vec<Peer>,
     lanes_by_key: HashMap<PublicKey, usize>,
@@ -50,16 +57,19 @@ struct Peer {
     hello_time: Millis,
     /// The newest configuration that it has run. It may not go back.
     version: u64,
+    evidence: Evidence,
     refusal: Option<String>,
 }
 
 impl Server {
     /// A server with no sessions.
-    pub fn new(key: SecretKey, roster: Roster) -> Self {
+    pub fn new(key: SecretKey, roster: Roster, authority: Authority) -> Result<Self> {
+        let verifier = authority.verifier()?;
         let (peers, lanes_by_key, lanes, lanes_by_session, counters, log) = Default::default();
-        let mut state = State { key, roster, peers, lanes_by_key, lanes, lanes_by_session, counters, log };
+        let mut state =
+            State { key, roster, authority, verifier, peers, lanes_by_key, lanes, lanes_by_session, counters, log };
         state.apply_roster();
-        Self(Mutex::new(state))
+        Ok(Self(Mutex::new(state)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -71,20 +81,32 @@ impl State {
     fn apply_roster(&mut self) {
         self.peers.iter_mut().for_each(|peer| peer.is_listed = false);
         self.lanes.clear();
+        let mut unproven = HashSet::new();
         for key in &self.roster.keys {
             let lane = *self.lanes_by_key.entry(*key).or_insert(self.peers.len());
             self.peers.resize_with(self.peers.len().max(lane + 1), Peer::default);
             self.peers[lane].is_listed = true;
             self.lanes.push(lane);
+            if self.peers[lane].sessions.iter().any(Option::is_some) && self.check_evidence(key, lane).is_err() {
+                unproven.insert(lane);
+            }
         }
         let minimum = self.roster.minimum_version;
-        self.end_sessions(|peer, _| !peer.is_listed || peer.version < minimum);
+        self.end_sessions(|lane, peer, _| !peer.is_listed || peer.version < minimum || unproven.contains(&lane));
     }
 
-    fn end_sessions(&mut self, is_over: impl Fn(&Peer, &Session) -> bool) {
-        for peer in &mut self.peers {
+    fn check_evidence(&self, key: &PublicKey, lane: usize) -> Result<(), Refusal> {
+        let (Some(expected), Evidence { run, bytes }) = (self.roster.expected_of(key), &self.peers[lane].evidence)
+        else {
+            return Ok(());
+        };
+        self.verifier.verify(bytes, &expected.clone().data(link::report_data(key, run))).map(drop)
+    }
+
+    fn end_sessions(&mut self, is_over: impl Fn(usize, &Peer, &Session) -> bool) {
+        for (lane, peer) in self.peers.iter_mut().enumerate() {
             for place in [OFFER, CURRENT, PREVIOUS] {
-                if let Some(session) = peer.sessions[place].as_ref().filter(|session| is_over(peer, session)) {
+                if let Some(session) = peer.sessions[place].as_ref().filter(|session| is_over(lane, peer, session)) {
                     self.lanes_by_session.remove(&session.id);
                     peer.sessions[place] = None;
                 }
@@ -127,17 +149,17 @@ impl State {
         let key = responder.peer();
         let lane =
             *self.lanes_by_key.get(&key).filter(|lane| self.peers[**lane].is_listed).ok_or(Reason::UnknownKey)?;
-        let hello: Hello = link::decode(&payload)?;
+        let (hello, piece) = link::decode_hello(&payload)?;
         if hello.time <= self.peers[lane].hello_time {
             return Err(Reason::Replayed);
         }
-        let welcome = self.admit(&hello, &self.peers[lane]);
+        let welcome = self.admit((&key, lane), &hello, piece).unwrap_or_else(Welcome::Refused);
         let (channel, reply) = responder.accept(&link::encode(&welcome)).map_err(|_| Reason::NoSession)?;
         output.push(lane as Lane, &[&WELCOME, &reply[..]].concat());
         let peer = &mut self.peers[lane];
         (peer.hello_time, peer.path) = (hello.time, Some(path));
         match &welcome {
-            Ok(id) => {
+            Welcome::Session(id) => {
                 if peer.sessions[CURRENT].is_none() || peer.version != hello.version {
                     self.log.push(format!("client {key} at {} runs version {}", path.remote, hello.version));
                 }
@@ -146,14 +168,22 @@ impl State {
                 self.lanes_by_session.insert(*id, lane);
                 peer.version = hello.version;
             }
-            Err(reason) if peer.refusal.as_ref() != Some(reason) => self.log.push(format!("refused {key}: {reason}")),
-            Err(_) => {}
+            Welcome::Refused(reason) if peer.refusal.as_ref() != Some(reason) => {
+                self.log.push(format!("refused {key}: {reason}"));
+            }
+            Welcome::Refused(_) | Welcome::Evidence(_) => {}
         }
-        peer.refusal = welcome.err();
+        peer.refusal = if let Welcome::Refused(reason) = welcome { Some(reason) } else { None };
         Ok(())
     }
 
-    fn admit(&self, hello: &Hello, peer: &Peer) -> Welcome {
+    fn admit(
+        &mut self,
+        (key, lane): (&PublicKey, usize),
+        hello: &Hello,
+        piece: Option<Piece<'_>>,
+    ) -> Result<Welcome, String> {
+        let peer = &mut self.peers[lane];
         let (signer, minimum) = (self.roster.signer, self.roster.minimum_version.max(peer.version));
         if hello.signer != signer {
             return Err(format!("it trusts the signer {}, but has to trust {signer}", hello.signer));
@@ -161,10 +191,23 @@ impl State {
         if hello.version < minimum {
             return Err(format!("it runs version {}, but has to load version {minimum} or later", hello.version));
         }
+        // Evidence is gathered whenever a client has some, so that a later roster can ask for it without a break.
+        match piece {
+            Some(piece) => {
+                if let Some(from) = peer.evidence.add(&piece) {
+                    return Ok(Welcome::Evidence(from));
+                }
+            }
+            None if self.roster.expected_of(key).is_some() => {
+                return Err("it has no evidence; start it with a key from `app tunnel keygen --sealed`".into());
+            }
+            None => peer.evidence = Evidence::default(),
+        }
+        self.check_evidence(key, lane).map_err(|refusal| refusal.to_string())?;
         loop {
             let id = u32::from_le_bytes(random().map_err(|error| error.to_string())?);
             if !self.lanes_by_session.contains_key(&id) {
-                return Ok(id);
+                return Ok(Welcome::Session(id));
             }
         }
     }
@@ -193,7 +236,7 @@ impl End for Server {
 
     fn tick(&self, now: Millis) -> Result<(Vec<u8>, Vec<String>)> {
         let mut state = self.state();
-        state.end_sessions(|_, session| now - session.born > SESSION_LIFE);
+        state.end_sessions(|_, _, session| now - session.born > SESSION_LIFE);
         Ok((Vec::new(), std::mem::take(&mut state.log)))
     }
 
@@ -217,8 +260,9 @@ impl Managed for Server {
     fn load(&self, file: &[u8]) -> Result<String> {
         let roster = Roster::parse(&text(file)).context("the list of clients is refused, and the running one stays")?;
         let mut state = self.state();
+        state.verifier = state.authority.verifier().context("the collateral is refused, and nothing has changed")?;
         if roster.signer != state.roster.signer {
-            state.end_sessions(|_, _| true);
+            state.end_sessions(|_, _, _| true);
             state.peers.iter_mut().for_each(|peer| peer.version = 0);
         }
         state.roster = roster;

@@ -8,7 +8,7 @@ use inspect_enclave::{Engine, Finding, Status};
 use serde_json::json;
 use traffic::{Link, Order, Tcp, pcap, pcapng};
 
-use crate::tool::{Folder, capture, ends, packets, sample, sha256, skip};
+use crate::tool::{Folder, capture, ends, packets, sample, sha256};
 
 #[test]
 fn every_format_byte_order_link_and_ip_version_gives_the_same() {
@@ -73,7 +73,7 @@ fn random_damage_causes_no_panic_and_no_wrong_plaintext() {
 fn public_captures_agree_with_tshark() {
     let public = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/captures"));
     let Ok(table) = fs::read_to_string(public.join("expected.tsv")) else {
-        return skip("public_captures_agree_with_tshark", "../shared/captures is not beside the checkout");
+        return skips::skip("../shared/captures is not beside the checkout");
     };
     assert!(table.lines().count() > 1);
     for row in table.lines().skip(1) {

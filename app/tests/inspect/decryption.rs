@@ -3,7 +3,7 @@
 use backends::Kind;
 use traffic::{Peers, SUITES, Tcp, suites};
 
-use crate::tool::{Folder, RULE, attack, capture, ends, packets, sample, skip};
+use crate::tool::{Folder, RULE, attack, capture, ends, packets, sample};
 
 #[test]
 fn every_suite_is_decrypted_fresh_and_resumed_on_every_backend() {
@@ -18,7 +18,7 @@ fn every_suite_is_decrypted_fresh_and_resumed_on_every_backend() {
     let packets = Vec::from_iter((0..).zip(&mut sessions).flat_map(|(flow, session)| packets(flow, session.close())));
     let folder = Folder::new().with("capture", capture(&packets)).with("keys", keys).with("rules", RULE);
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skip("inspection in the SGX simulator", "Intel's SDK is not installed");
+        skips::skip("its part on the SGX simulator needs Intel's SDK");
     }
     for backend in Kind::at_hand() {
         let report = folder.inspect(&format!("--rules rules --digest --backend {backend}"));

@@ -15,7 +15,11 @@ impl Reports for Unheard {
 }
 
 fn launch() -> InspectProxy {
-    InspectProxy::launch(Backend::in_process(Inspector::new), Unheard).unwrap()
+    InspectProxy::launch(
+        Backend::in_process(Inspector::new),
+        (Unheard, enclave_calls::attestation::QuotingEnclave::new()),
+    )
+    .unwrap()
 }
 
 fn connect(enclave: &InspectProxy, key: &PublicKey) -> Result<Channel, String> {

@@ -138,3 +138,37 @@ fn a_signal_ends_a_capture_that_never_falls_silent() {
     let report = inspector.finish();
     assert_eq!((report.code, &report.statuses()[2..]), (Some(0), &["inspected"; 2][..]), "{report:#?}");
 }
+
+#[test]
+fn a_sender_checks_the_evidence_before_it_sends_anything() {
+    for backend in Kind::at_hand() {
+        let folder = sample().0;
+        let mut inspector = folder.start(&format!(
+            "app inspect capture --listen 127.0.0.1:0 --json --backend {backend} --development-stand-in"
+        ));
+        let pinning = sender_command(&mut inspector);
+        let address = pinning.split(' ').nth(2).unwrap();
+        let send = |options: &str| {
+            let line = format!("app share-keys {address} --keylog keys --rules rules {options}");
+            Report::from(folder.command(&line).output().unwrap())
+        };
+        let other = "09".repeat(32);
+        let refusal = send(&format!("--mrenclave {other} --accept simulated"));
+        refusal.assert_failed("nothing was sent");
+        let code = &refusal.errors.split_once("its MRENCLAVE is ").unwrap().1[..64];
+        send(&format!("--mrenclave {code}")).assert_failed("only by name: Simulated");
+        send(&format!("--mrenclave {code} --accept simulated --enclave-key {other}"))
+            .assert_failed("not for --enclave-key");
+        assert_eq!(send(&format!("--mrenclave {code} --accept simulated")).code, Some(0), "{backend}");
+        assert_eq!(inspector.finish().sids(), [7]);
+    }
+}
+
+#[test]
+fn an_inspector_without_evidence_gets_no_key_from_a_sender_that_asks_for_some() {
+    let folder = sample().0;
+    let mut inspector = folder.start("app inspect capture --listen 127.0.0.1:0");
+    let asking = format!("{} --mrenclave {} --accept simulated", sender_command(&mut inspector), "00".repeat(32));
+    Report::from(folder.command(&asking).output().unwrap()).assert_failed("this backend has no SGX");
+    inspector.expect("did not go on");
+}

@@ -6,7 +6,7 @@ use std::net::UdpSocket;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::tool::{Folder, Running, sha256, skip};
+use crate::tool::{Folder, Running, sha256};
 
 const MARKER: &[u8] = b"the capture has caught up";
 const PROGRAMS: [&str; 6] = ["curl", "editcap", "gnutls-cli", "openssl", "tcpdump", "tshark"];
@@ -78,11 +78,10 @@ fn by_tshark(folder: &Folder, ports: [&str; 2]) -> BTreeMap<String, (u64, String
 
 #[test]
 fn the_plaintext_is_what_tshark_finds() {
-    let test = "the_plaintext_is_what_tshark_finds";
     let folder = Folder::new().with("page", String::from_iter((0..20_000).map(|line| format!("{line}\n"))));
     let is_missing = |name: &&str| !folder.command(&format!("which {name}")).output().unwrap().status.success();
     if let Some(program) = PROGRAMS.into_iter().find(is_missing) {
-        return skip(test, &format!("{program} is not installed"));
+        return skips::skip(format!("{program} is not installed"));
     }
     run(&folder, "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key -out cert");
     let ((_web, web), (_mirror, mirror)) = (serve(&folder, "-WWW"), serve(&folder, "-rev -client_renegotiation"));
@@ -94,7 +93,7 @@ fn the_plaintext_is_what_tshark_finds() {
     let mut dumps =
         ["lo", "any"].map(|link| folder.start(&format!("tcpdump -i {link} -p -B 32768 -U -w {link} {filter}")));
     if let Some(dump) = dumps.iter_mut().find_map(|dump| dump.find("listening on").is_none().then_some(dump)) {
-        return skip(test, &format!("tcpdump cannot capture: {}", dump.seen.trim()));
+        return skips::skip(format!("tcpdump cannot capture: {}", dump.seen.trim()));
     }
 
     let connections = talk(&folder, &web, &mirror);

@@ -177,8 +177,3 @@ pub fn sample() -> (Folder, Session) {
     let folder = Folder::new().with("capture", capture(&packets(0, &session)));
     (folder.with("keys", peers.keylog()).with("rules", RULE), session)
 }
-
-/// Writes past the harness's capture of output, so that it shows.
-pub fn skip(test: &str, cause: &str) {
-    io::stderr().write_all(format!("SKIPPED {test}: {cause}\n").as_bytes()).unwrap();
-}

@@ -2,6 +2,7 @@
 
 mod commands;
 mod decryption;
+mod evidence;
 mod functions;
 mod intrusion;
 mod link;

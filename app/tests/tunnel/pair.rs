@@ -4,7 +4,7 @@ use app::tunnel::{Arrivals, Client, End, Managed, Path, Roster, Server};
 use backends::{Choice, Kind};
 use noise_channel::SecretKey;
 use tunnel_enclave::batch::{self, Batch, DEVICE};
-use tunnel_enclave::{Bundle, Counters, Identity, signer};
+use tunnel_enclave::{Bundle, Counters, Identity, Key, signer};
 
 /// The client's addresses.
 pub const HERE: &str = "10.8.0.2:5000";
@@ -56,7 +56,7 @@ impl Keys {
     }
 
     pub fn server(&self) -> Server {
-        Server::new(self.server.clone(), Roster::parse(&self.roster(1)).unwrap())
+        Server::new(self.server.clone(), Roster::parse(&self.roster(1)).unwrap(), Default::default()).unwrap()
     }
 
     pub fn client(&self, backend: Kind, version: u64, function: &str, rules: &str) -> Client {
@@ -64,14 +64,17 @@ impl Keys {
     }
 
     fn launch(&self, backend: Kind, configuration: &[u8], key_log: Option<&std::path::Path>) -> Client {
-        let identity =
-            Identity { key: Some(self.client.clone()), server: self.server.public(), signer: signer(&self.signer) };
-        Client::launch(&Choice { backend, image: None }, path().remote, identity, configuration, key_log).unwrap()
+        let identity = Identity {
+            key: Key::Given(self.client.clone()),
+            server: self.server.public(),
+            signer: signer(&self.signer),
+        };
+        Client::launch(&Choice::from(backend), path().remote, identity, configuration, key_log).unwrap()
     }
 }
 
 /// Nothing is ever sent there.
-fn path() -> Path {
+pub fn path() -> Path {
     Path { remote: "127.0.0.1:1".parse().unwrap(), local: None }
 }
 

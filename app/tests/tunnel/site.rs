@@ -1,7 +1,6 @@
 //! The program itself: a folder of keys and configurations, and a server and a client in a namespace each.
 
 use std::fs;
-use std::io::Write;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -61,7 +60,7 @@ impl Site {
     /// A running server, or nothing if this machine cannot run the test.
     pub fn new(programs: &[&str]) -> Result<Option<Self>> {
         if let Some(obstacle) = testbed::obstacle(programs) {
-            writeln!(std::io::stderr(), "skipped {}: {obstacle}", std::thread::current().name().unwrap_or("a test"))?;
+            skips::skip(obstacle);
             return Ok(None);
         }
         let (folder, near, far) = (Folder::new()?, Namespace::new()?, Namespace::new()?);

@@ -6,10 +6,10 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
 
-use anyhow::{anyhow, Result};
+use anyhow::{Result, anyhow};
 use fortanix_sgx_abi::{FifoDescriptor, WithId};
 use ipc_queue::{Identified, QueueEvent, Receiver, Sender, SynchronizationError, Synchronizer};
-use nix::sys::mman::{mmap_anonymous, MapFlags, ProtFlags};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
 
 use crate::pair::{self, Waiting};
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use iceoryx2::prelude::*;
 use iceoryx2::service::port_factory::request_response::PortFactory;
 
-use crate::pair::{self, poll, Waiting};
+use crate::pair::{self, Waiting, poll};
 
 pub fn run(words: usize) -> Result<()> {
     set_log_level(LogLevel::Error);

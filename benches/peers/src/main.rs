@@ -11,7 +11,7 @@ mod iceoryx;
 mod pair;
 mod socket;
 
-use anyhow::{bail, Result};
+use anyhow::{Result, bail};
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -1,13 +1,13 @@
 //! A client and a server in two processes, and the loop that times them.
 
-use std::io::{stdin, Read, Write};
+use std::io::{Read, Write, stdin};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use anyhow::{ensure, Result};
-use nix::sched::{sched_getaffinity, sched_setaffinity, CpuSet};
+use anyhow::{Result, ensure};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::wait::waitpid;
-use nix::unistd::{alarm, fork, ForkResult, Pid};
+use nix::unistd::{ForkResult, Pid, alarm, fork};
 
 /// A process that polls for a dead peer is ended after this many seconds.
 const WATCHDOG: u32 = 60;

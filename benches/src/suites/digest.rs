@@ -26,7 +26,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     };
     let expected = &native();
     let inside = |backend: Kind| {
-        let mut digester = Digester::launch(&Choice { backend, image: None })?;
+        let mut digester = Digester::launch(&Choice::from(backend))?;
         let hash = move |_| assert_eq!(digester.sha256(open()).ok().as_ref(), Some(expected));
         anyhow::Ok(Contender::batch(backend.to_string(), timed(hash)))
     };

@@ -44,8 +44,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     let (runtime, script) = (Runtime::new()?, tempfile::NamedTempFile::new()?);
     std::fs::write(&script, include_str!("service.lua"))?;
-    let backend = bench.backend.of("signer-enclave", Keys::new)?;
-    let (default, wrapped) = (SignerProxy::launch(backend.clone())?, SignerProxy::launch(backend)?);
+    let backend = backends::Choice::from(bench.backend).with("signer-enclave", Keys::open)?;
+    let launch = || SignerProxy::launch(backend.clone(), enclave_calls::attestation::QuotingEnclave::new(), None);
+    let (default, wrapped) = (launch()?, launch()?);
     let (awaited, key) = (default.to_async(), Arc::new(Key::generate()));
 
     let start = |name, signed, routes| Service::start(&runtime, name, &signed, routes);

@@ -1,5 +1,6 @@
 //! Compiles the enclave crate to a static library.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +11,9 @@ use crate::{Build, Config, run};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const CPUID_HEADER: &str = include_str!("cpuid.h");
+const WRAPPER: &str = include_str!("rustc.sh");
+/// An `assert` in C would put the path of its file in the image.
+const C_FILE_NAMES: &str = "-Wno-builtin-macro-redefined -U__FILE__ '-D__FILE__=\"C source\"'";
 
 pub struct Project {
     manifest: PathBuf,
@@ -18,6 +22,7 @@ pub struct Project {
     pub library: String,
     pub config: Config,
     pub target: PathBuf,
+    pub workspace: PathBuf,
 }
 
 /// The parts of `cargo metadata` that matter here.
@@ -25,6 +30,7 @@ pub struct Project {
 struct Metadata {
     packages: Vec<Package>,
     target_directory: PathBuf,
+    workspace_root: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +60,27 @@ fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
 }
 
+/// Writes a file only if it differs, as cargo goes by its time.
+fn install(folder: &Path, name: &str, content: &str) -> Result<PathBuf> {
+    let path = folder.join(name);
+    if !fs::read_to_string(&path).is_ok_and(|text| text == content) {
+        fs::create_dir_all(folder)?;
+        // Another process writes it. If this one did, a child that a thread forked meanwhile would have the file open,
+        // and the kernel would refuse to run it.
+        let script = r#"printf %s "$1" > "$0" && chmod +x "$0""#;
+        run(Command::new("sh").args(["-c", script]).arg(&path).arg(content))?;
+    }
+    Ok(path)
+}
+
+/// With the component `rust-src` installed, the compiler names the standard library's files by their local paths.
+fn remap_standard_library() -> Result<String> {
+    let ask = |argument| run(Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into())).arg(argument));
+    let (sysroot, version) = (String::from_utf8(ask("--print=sysroot")?)?, String::from_utf8(ask("-vV")?)?);
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: ")).unwrap_or("unknown");
+    Ok(format!("--remap-path-prefix={}/lib/rustlib/src/rust=/rustc/{commit}", sysroot.trim_end()))
+}
+
 impl Project {
     pub fn find(build: &Build) -> Result<Self> {
         let mut command = cargo();
@@ -81,6 +108,7 @@ impl Project {
             dependency: dependency.rename.clone().unwrap_or_else(|| dependency.name.clone()),
             library: library.name.replace('-', "_"),
             target: metadata.target_directory,
+            workspace: metadata.workspace_root,
         })
     }
 
@@ -88,6 +116,8 @@ impl Project {
     pub fn compile(&self, build: &Build, target: &Path) -> Result<PathBuf> {
         // There is no system call to ask for randomness.
         let mut flags = vec![r#"--cfg=getrandom_backend="rdrand""#];
+        let remapped = remap_standard_library()?;
+        flags.push(&remapped);
         if build.lvi {
             flags.push("-Ctarget-feature=+lvi-cfi,+lvi-load-hardening");
             flags.push("-Cllvm-args=--x86-experimental-lvi-inline-asm-hardening");
@@ -104,17 +134,17 @@ impl Project {
         );
         cargo.arg("--config").arg(format!("target.{TARGET}.rustflags={}", serde_json::to_string(&flags)?));
         // These would replace the flags above, and make the measurement depend on the shell.
-        cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+        for name in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CFLAGS", "TARGET_CFLAGS", "HOST_CFLAGS"] {
+            cargo.env_remove(name);
+        }
+        cargo.env("RUSTC_WRAPPER", install(target, "rustc.sh", WRAPPER)?).env("RUSTC_WORKSPACE_WRAPPER", "");
+        cargo.env("CARGO_INCREMENTAL", "0");
         cargo.env("CARGO_PROFILE_RELEASE_PANIC", "abort").env("CARGO_PROFILE_RELEASE_LTO", "fat");
         cargo.env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", build.debuggable.to_string());
         // The `cc` crate reads these when a dependency, such as `ring`, has C code.
-        let header = target.join("cpuid.h");
-        std::fs::create_dir_all(target)?;
-        if !std::fs::read_to_string(&header).is_ok_and(|text| text == CPUID_HEADER) {
-            std::fs::write(&header, CPUID_HEADER)?;
-        }
-        let quoted = header.display().to_string().replace('\'', r"'\''");
-        cargo.env("CC_SHELL_ESCAPED_FLAGS", "1").env(format!("CFLAGS_{TARGET}"), format!("-include '{quoted}'"));
+        let quoted = install(target, "cpuid.h", CPUID_HEADER)?.display().to_string().replace('\'', r"'\''");
+        cargo.env("CC_SHELL_ESCAPED_FLAGS", "1");
+        cargo.env(format!("CFLAGS_{TARGET}"), format!("-include '{quoted}' {C_FILE_NAMES}"));
         cargo.env("ENCLAVE_CALLS_THREADS", self.config.threads.to_string());
         ensure!(
             cargo.status().context("cannot run cargo")?.success(),

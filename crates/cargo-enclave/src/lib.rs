@@ -5,10 +5,13 @@
 
 mod compile;
 mod config;
+mod development_key;
 mod doctor;
 mod scan;
 mod sdk;
 mod sign;
+#[cfg(feature = "verify")]
+pub mod verify;
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,6 +19,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 pub use config::Config;
+pub use development_key::DEVELOPMENT_KEY;
 pub use doctor::doctor;
 pub use sdk::Sdk;
 pub use sign::Signing;
@@ -62,6 +66,8 @@ pub struct Image {
     pub path: PathBuf,
     /// MRENCLAVE, in hexadecimal.
     pub measurement: String,
+    /// MRSIGNER, likewise. The first of two signing steps has none.
+    pub signer: Option<String>,
 }
 
 impl Build {
@@ -96,16 +102,20 @@ impl Build {
             variant.chain(self.features.iter().map(String::as_str)).collect::<Vec<_>>().join("-").replace('/', "-"),
         );
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        // The development key is in here, wherever the target folder is.
-        fs::write(root.join(".gitignore"), "*\n")?;
         let turn = fs::File::create(root.join("lock"))?;
         turn.lock()?;
+
+        // An earlier release kept the key among the build products, where the next `cargo clean` would take it.
+        let key = project.workspace.join(DEVELOPMENT_KEY);
+        development_key::adopt(&root.join("development-key.pem"), &key)?;
 
         let archive = project.compile(self, &root.join("build"))?;
         let unsigned = folder.join(format!("{}.so", project.library));
         sdk.link(self.mode, self.lvi, &[archive.as_os_str()], &unsigned)?;
         scan::check(&archive, &unsigned)?;
-        sdk.sign(&unsigned, &project.config, self.debuggable, &self.signing, &root.join("development-key.pem"))
+        // The simulator refuses an image that has AEX-Notify.
+        let config = Config { aex_notify: project.config.aex_notify && self.mode == Mode::Hardware, ..project.config };
+        sdk.sign(&unsigned, &config, self.debuggable, &self.signing, &key)
     }
 }
 

@@ -13,7 +13,9 @@ use object::{File, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind}
 fn faults(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     let is_far = instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect();
+    let loads_segment = matches!(instruction.mnemonic(), Mov | Pop) && instruction.op0_register().is_segment_register();
     is_far
+        || loads_segment
         || matches!(
             instruction.mnemonic(),
             Getsec
@@ -117,6 +119,8 @@ fn problems(stretches: &BTreeMap<u64, Stretch>) -> BTreeSet<String> {
     let mut note = |instruction: &Instruction, name| {
         if faults(instruction) {
             let mnemonic = format!("{:?}", instruction.mnemonic()).to_uppercase();
+            let target = Some(instruction.op0_register()).filter(|register| register.is_segment_register());
+            let mnemonic = target.map_or(mnemonic.clone(), |register| format!("{mnemonic} {register:?}"));
             problems.insert(format!("\n  {mnemonic} in {:#}", rustc_demangle::demangle(name)));
         }
         Some(instruction.near_branch_target()).filter(|&target| target != 0)
@@ -147,7 +151,8 @@ fn problems(stretches: &BTreeMap<u64, Stretch>) -> BTreeSet<String> {
 fn plain_assembly_is_scanned_but_not_its_tables_or_the_sdk() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let ours = "
-        .globl plain, clean, table
+        .globl plain, clean, table, segments
+        segments: mov %ax, %ds; pop %fs; mov %es, %ax; push %gs; mov %fs:0, %rax; ret
         plain: cpuid; ret
         clean: call foreign; jmp 1f; .byte 0x0f, 0x05; 1: ret
         constants: .byte 0x0f, 0x05
@@ -162,6 +167,9 @@ fn plain_assembly_is_scanned_but_not_its_tables_or_the_sdk() -> Result<()> {
         crate::run(std::process::Command::new(words[0]).args(&words[1..]).current_dir(&folder))?;
     }
     let refusal = check(&folder.path().join("ours.a"), &folder.path().join("image")).unwrap_err().to_string();
-    assert_eq!(Vec::from_iter(refusal.lines().skip(1)), ["  CPUID in plain", "  RDTSC in helper"]);
+    assert_eq!(
+        Vec::from_iter(refusal.lines().skip(1)),
+        ["  CPUID in plain", "  MOV DS in segments", "  POP FS in segments", "  RDTSC in helper"]
+    );
     Ok(())
 }

@@ -56,7 +56,7 @@ impl Sdk {
             "-Wl,-z,relro,-z,now,-z,noexecstack",
             "-Wl,-Bstatic,-Bsymbolic,--no-undefined",
         ]);
-        linker.args(["-Wl,-pie,-eenclave_entry,--export-dynamic,--defsym,__ImageBase=0,--gc-sections"]);
+        linker.args(["-Wl,-pie,-eenclave_entry,--export-dynamic,--defsym,__ImageBase=0,--gc-sections,--build-id=none"]);
         linker.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(exports);
         run(&mut linker).map(drop).map_err(|error| match error.to_string().contains("enclave_calls_service_factory") {
             true => anyhow!("the enclave exports nothing; add `enclave_calls::export!(YourProxy, YourType::new);`"),

@@ -1,16 +1,20 @@
 //! Signs an image with Intel's `sgx_sign`.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 
-use crate::{Config, Image, Sdk, run};
+use crate::{Config, Image, Sdk, development_key, run};
 
 /// Where MRENCLAVE is in a SIGSTRUCT, and in the data that is signed.
-const MEASUREMENT_IN_SIGSTRUCT: usize = 960;
-const MEASUREMENT_IN_SIGNING_DATA: usize = 188;
+const MEASUREMENT_IN_SIGSTRUCT: Range<usize> = 960..992;
+const MEASUREMENT_IN_SIGNING_DATA: Range<usize> = 188..220;
+/// MRSIGNER is the SHA-256 of this.
+const MODULUS_IN_SIGSTRUCT: Range<usize> = 128..512;
 
 /// Who signs. With nothing set, a development key that is made on first use.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -59,7 +63,8 @@ impl Sdk {
         match (&signing.signing_data, signing.signature.as_ref().zip(signing.public_key.as_ref())) {
             (Some(data), None) => {
                 run(&mut signer("gendata", data))?;
-                return Ok(Image { path: data.clone(), measurement: measurement(data, MEASUREMENT_IN_SIGNING_DATA)? });
+                let measurement = hex::encode(part(data, MEASUREMENT_IN_SIGNING_DATA)?);
+                return Ok(Image { path: data.clone(), measurement, signer: None });
             }
             (Some(data), Some((signature, public_key))) => {
                 run(signer("catsig", &partial)
@@ -71,8 +76,8 @@ impl Sdk {
                     .arg(data))?;
             }
             (None, _) => {
-                if signing.key.is_none() && !development_key.exists() {
-                    run(Command::new("openssl").args(["genrsa", "-3", "-out"]).arg(development_key).arg("3072"))?;
+                if signing.key.is_none() {
+                    development_key::ensure(development_key)?;
                 }
                 run(signer("sign", &partial).arg("-key").arg(signing.key.as_deref().unwrap_or(development_key)))?;
             }
@@ -81,12 +86,11 @@ impl Sdk {
         fs::rename(&partial, &signed)?;
         let mut dumper = Command::new(self.tool("sgx_sign"));
         run(dumper.args(["dump", "-enclave"]).arg(&signed).arg("-dumpfile").arg(dump).arg("-cssfile").arg(&sigstruct))?;
-        Ok(Image { measurement: measurement(&sigstruct, MEASUREMENT_IN_SIGSTRUCT)?, path: signed })
+        let signer = Some(hex::encode(Sha256::digest(part(&sigstruct, MODULUS_IN_SIGSTRUCT)?)));
+        Ok(Image { measurement: hex::encode(part(&sigstruct, MEASUREMENT_IN_SIGSTRUCT)?), signer, path: signed })
     }
 }
 
-fn measurement(file: &Path, offset: usize) -> Result<String> {
-    let bytes = fs::read(file)?;
-    let hash = bytes.get(offset..offset + 32).with_context(|| format!("{} is too short", file.display()))?;
-    Ok(hex::encode(hash))
+fn part(file: &Path, range: Range<usize>) -> Result<Vec<u8>> {
+    Ok(fs::read(file)?.get(range).with_context(|| format!("{} is too short", file.display()))?.into())
 }

@@ -40,11 +40,25 @@
 //! | `tokio` | Awaited calls, `async` OCALL handlers and a supervised handle |
 //! | `log` | The enclave's `log` records reach the host's logger |
 //! | `tracing` | A span for each ECALL, and events. They hold no argument and no result. |
+//! | `sealing` | Data that only the enclave can open again |
+//! | `attestation` | An enclave's identity, and evidence of it |
+//! | `verify` | Checking a quote, on a host |
 //! | `sgx`, `sgx-runtime` | The entry point for an existing enclave that has its own EDL |
 
 #![no_std]
 
 extern crate alloc;
+// The macros name the crate, also when it uses them itself.
+extern crate self as enclave_calls;
+#[cfg(feature = "host")]
+extern crate std;
+
+#[cfg(feature = "attestation")]
+pub mod attestation;
+#[cfg(any(feature = "attestation", feature = "sealing"))]
+mod processor;
+#[cfg(feature = "sealing")]
+pub mod sealing;
 
 pub use enclave_calls_core::composition::Serves;
 pub use enclave_calls_core::error::{CallError, Ending, Failure, Violation};
@@ -229,3 +243,22 @@ compile_error!("an enclave needs `default-features = false` on enclave-calls, in
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+
+#[cfg(not(feature = "host"))]
+#[doc(hidden)]
+pub use __discard as __if_host;
+#[cfg(not(feature = "sgx"))]
+#[doc(hidden)]
+pub use __discard as __if_sgx;
+#[cfg(not(feature = "tokio"))]
+#[doc(hidden)]
+pub use __discard as __if_tokio;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub use __keep as __if_host;
+#[cfg(feature = "sgx")]
+#[doc(hidden)]
+pub use __keep as __if_sgx;
+#[cfg(feature = "tokio")]
+#[doc(hidden)]
+pub use __keep as __if_tokio;

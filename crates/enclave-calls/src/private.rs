@@ -50,26 +50,19 @@ pub mod choices {
 #[cfg(not(feature = "host"))]
 pub type Enclave<I> = core::marker::PhantomData<I>;
 
-/// Defines a macro that keeps its input if `$feature` is on for this crate, and else drops it.
-macro_rules! switch {
-    ($name:ident, $feature:literal, $dollar:tt) => {
-        #[cfg(feature = $feature)]
-        #[doc(hidden)]
-        #[macro_export]
-        macro_rules! $name { ($dollar($dollar item:tt)*) => { $dollar($dollar item)* }; }
+// `__if_host` and its like are one of these two, by this crate's features.
 
-        #[cfg(not(feature = $feature))]
-        #[doc(hidden)]
-        #[macro_export]
-        macro_rules! $name {
-            ($dollar($dollar item:tt)*) => {};
-        }
-    };
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __keep {
+    ($($item:tt)*) => { $($item)* };
 }
 
-switch!(__if_host, "host", $);
-switch!(__if_tokio, "tokio", $);
-switch!(__if_sgx, "sgx", $);
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __discard {
+    ($($item:tt)*) => {};
+}
 
 // Each interface exports one of the next three under its trait's name. For a supertrait, that gives the proxy to
 // inherit from, or else `()`.

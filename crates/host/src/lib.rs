@@ -43,6 +43,8 @@ mod runtime;
 mod sampled;
 #[cfg(feature = "tokio")]
 mod staging;
+#[cfg(feature = "stand-in")]
+pub mod stand_in;
 #[cfg(feature = "tokio")]
 mod supervisor;
 mod workers;

@@ -39,6 +39,7 @@ pub struct Settings {
     pub affinity: Affinity,
     pub debuggable: bool,
     pub strict_syscalls: bool,
+    pub development_stand_in: bool,
     pub on_output: Option<OutputHandler>,
     pub kill_after_timeout: Option<Duration>,
 }

@@ -4,6 +4,7 @@ use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
 use enclave_calls_core::protocol::frame::{self, Activity};
+use enclave_calls_core::trusted::IMAGE_MARK;
 use sgx_types::sgx_status_t;
 
 use crate::entry::{enclave_calls_enter, host_words};
@@ -38,6 +39,8 @@ pub static NESTING: NestingTable = NestingTable { ocall_count: 1, allowed: 1 };
 const BRIDGE: usize = 2;
 
 extern "C" fn bridge(arguments: usize) -> u32 {
+    // This keeps the mark in the image.
+    core::hint::black_box(IMAGE_MARK);
     let Some(words @ [operation, data]) = host_words(arguments) else {
         return sgx_status_t::SGX_ERROR_INVALID_PARAMETER as u32;
     };

@@ -44,8 +44,12 @@ core::arch::global_asm!(
     leaves = sym LEAVES,
 );
 
-/// Fills the table that stands in for CPUID.
-pub fn fill() {
+/// C constructors may ask CPUID, so the table is filled before the first priority that they can have.
+#[used]
+#[link_section = ".init_array.00099"]
+static FILL: extern "C" fn() = fill;
+
+extern "C" fn fill() {
     for (leaf, registers) in (0..8).zip(&LEAVES) {
         // SAFETY: the SDK does not write it after its initialisation.
         let answer = crate::cpuid::answer(unsafe { g_cpu_feature_indicator }, leaf);

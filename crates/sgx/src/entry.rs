@@ -56,8 +56,6 @@ fn open(address: usize) {
     let mut region = unsafe { Region::open(address, is_outside, Box::new(())) };
     if region.is_some() {
         TRUSTED.call_once(|| {
-            #[cfg(feature = "image")]
-            crate::cpuid_table::fill();
             let paused_limit = crate::memory::declare() / 8;
             let platform = Platform { exit, has_crashed: Some(has_crashed), paused_limit, contain: None };
             // SAFETY: `export!` defines the function with this signature.

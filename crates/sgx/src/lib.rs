@@ -19,5 +19,9 @@ mod entry;
 mod instance;
 #[cfg(not(test))]
 mod memory;
+#[cfg(not(test))]
+pub mod processor;
+#[cfg(feature = "image")]
+mod random;
 #[cfg(feature = "runtime")]
 mod runtime;

@@ -1,4 +1,4 @@
-//! Tells the library how large the enclave's heap and stacks are. Intel's trusted runtime knows both.
+//! Tells the library how large the enclave's heap and stacks are. Intel's trusted runtime and Teaclave's know both.
 
 use core::ops::Range;
 
@@ -13,15 +13,24 @@ struct ThreadData {
     stack_limit: usize,
 }
 
+/// The start of `global_data_t`, which the signer fills in. The two runtimes have no function for the heap in common.
+#[repr(C)]
+struct GlobalData {
+    sdk_version: usize,
+    enclave_size: usize,
+    heap_offset: usize,
+    heap_size: usize,
+}
+
 extern "C" {
-    fn get_heap_size() -> usize;
+    static g_global_data: GlobalData;
     fn get_thread_data() -> *const ThreadData;
 }
 
 /// Declares them, and returns the size of the heap.
 pub fn declare() -> usize {
-    // SAFETY: the function only reads the enclave's layout.
-    let size = unsafe { get_heap_size() };
+    // SAFETY: it is never written. The read is volatile because the compiler may see its value from before signing.
+    let size = unsafe { core::ptr::addr_of!(g_global_data.heap_size).read_volatile() };
     heap::set_size(size);
     stack::set_bounds(bounds);
     size

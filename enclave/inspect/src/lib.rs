@@ -15,12 +15,13 @@ mod supply;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
+use enclave_calls::attestation::QuotesProxy;
 pub use engine::{Engine, Event, MOST_FLOWS, MOST_SESSIONS};
 pub use finding::{Finding, Status};
 use noise_channel::PublicKey;
 use spin::Mutex;
 use supply::Supply;
-pub use supply::{MOST_RULE_BYTES, PURPOSE, Parcel, Stock};
+pub use supply::{MOST_RULE_BYTES, PURPOSE, Parcel, Stock, attested_key};
 
 /// Findings leave in lots of at most this many, as a small batch can match a great many rules.
 const MOST_FINDINGS: usize = 512;
@@ -33,13 +34,16 @@ pub trait Reports {
 }
 
 /// Inspection, in the enclave.
-#[enclave_calls::ecalls(ocalls = Reports)]
+#[enclave_calls::ecalls(ocalls = (Reports, enclave_calls::attestation::Quotes))]
 pub trait Inspect {
     /// Takes a parcel from the host. It fails once [`listen`](Inspect::listen) has been called.
     fn provide(&self, parcel: Parcel) -> Result<Stock, String>;
 
     /// Makes the key that a sender pins. It fails once the host has provided anything.
     fn listen(&self) -> Result<PublicKey, String>;
+
+    /// Evidence that this enclave has that key, while it awaits a sender. [`attested_key`] reads what it binds.
+    fn evidence(&self) -> Result<Vec<u8>, String>;
 
     /// Answers a sender's first Noise message. It fails once a sender has sent a parcel.
     fn greet(&self, hello: &[u8]) -> Result<Vec<u8>, String>;
@@ -57,13 +61,14 @@ pub trait Inspect {
 /// The enclave's state.
 pub struct Inspector {
     reports: ReportsProxy,
+    quotes: QuotesProxy,
     supply: Mutex<Supply>,
 }
 
 impl Inspector {
     /// It has no keys or rules yet.
-    pub fn new(reports: ReportsProxy) -> Self {
-        Self { reports, supply: Mutex::default() }
+    pub fn new((reports, quotes): (ReportsProxy, QuotesProxy)) -> Self {
+        Self { reports, quotes, supply: Mutex::default() }
     }
 
     /// Calls come one at a time. One that overlaps another is refused, as it may be nested in it.
@@ -101,6 +106,10 @@ impl Inspect for Inspector {
 
     fn listen(&self) -> Result<PublicKey, String> {
         self.with(Supply::listen)
+    }
+
+    fn evidence(&self) -> Result<Vec<u8>, String> {
+        self.quotes.evidence(&self.with(|supply| supply.report_data())?).map_err(|error| error.to_string())
     }
 
     fn greet(&self, hello: &[u8]) -> Result<Vec<u8>, String> {

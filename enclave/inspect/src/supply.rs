@@ -17,6 +17,19 @@ pub const PURPOSE: &str = "enclave-calls inspect keys 1";
 /// The longest rule file.
 pub const MOST_RULE_BYTES: usize = 16 << 20;
 
+/// The enclave's evidence binds its key, and then [`PURPOSE`] and zeros.
+fn report_data(key: &PublicKey) -> [u8; 64] {
+    let mut data = [0; 64];
+    data[..32].copy_from_slice(&key.0);
+    data[32..][..PURPOSE.len()].copy_from_slice(PURPOSE.as_bytes());
+    data
+}
+
+/// The key in the data of an inspector's evidence. `None` if that was made for something else.
+pub fn attested_key(data: &[u8; 64]) -> Option<PublicKey> {
+    data.first_chunk().map(|key| PublicKey(*key)).filter(|key| report_data(key) == *data)
+}
+
 /// A step in supplying the enclave: any `Rules`, one `Start`, and then `Keys`, with one `CaughtUp` among them.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Parcel {
@@ -86,6 +99,11 @@ impl Supply {
         let public = key.public();
         self.supplier = Supplier::Awaited(key, None);
         Ok(public)
+    }
+
+    pub(crate) fn report_data(&self) -> Result<[u8; 64], String> {
+        let Supplier::Awaited(key, _) = &self.supplier else { return Err("this enclave awaits no sender".into()) };
+        Ok(report_data(&key.public()))
     }
 
     pub(crate) fn greet(&mut self, hello: &[u8]) -> Result<Vec<u8>, String> {

@@ -8,7 +8,9 @@ extern crate alloc;
 use alloc::vec::Vec;
 
 use ed25519_dalek::{Signer as _, SigningKey};
-use enclave_calls::{Host, Stock};
+use enclave_calls::Stock;
+use enclave_calls::attestation::{EvidenceError, QuotesProxy};
+use enclave_calls::sealing::{BoundTo, SealError, Sealing};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use x25519_dalek::{PublicKey, StaticSecret};
@@ -20,9 +22,16 @@ pub const STOCK: usize = 64;
 /// The start of a handshake's transcript. The client's key and the ephemeral key follow.
 const HANDSHAKE_LABEL: &[u8] = b"signer handshake 1";
 
-/// Signing, in the enclave.
-#[enclave_calls::ecalls]
+/// The associated data of the sealed state, which is the two secret keys in the order of [`PublicKeys`]. This is a stored format.
+const STATE_LABEL: &[u8] = b"signer state 1";
+
+/// Signing, in the enclave. Its constructor takes what [`Signer::sealed_state`] gave, or else makes new keys.
+#[enclave_calls::ecalls(ocalls = enclave_calls::attestation::Quotes, arguments = Option<Vec<u8>>, error = SealError)]
 pub trait Signer {
+    /// Its keys, for any version of this enclave that has the same signer.
+    fn sealed_state(&self) -> Result<Vec<u8>, SealError>;
+    /// Evidence that binds the two public keys.
+    fn evidence(&self) -> Result<Vec<u8>, EvidenceError>;
     /// The keys that verify this enclave's replies.
     fn public_keys(&self) -> PublicKeys;
     /// Signs `message` with the signing key.
@@ -111,17 +120,35 @@ pub struct Keys {
     signing: Key,
     handshake: Key,
     ephemeral: Stock<KeyPair>,
+    host: QuotesProxy,
 }
 
 impl Keys {
-    /// Makes the keys, and has idle workers make ephemeral key pairs.
-    pub fn new(host: Host) -> Self {
+    /// Unseals or makes the keys, and has idle workers make ephemeral key pairs.
+    pub fn open(host: QuotesProxy, state: Option<Vec<u8>>) -> Result<Self, SealError> {
+        let [signing, handshake] = match state {
+            Some(blob) => match Sealing::new(&host, BoundTo::Signer).unseal(&blob, STATE_LABEL)?.as_chunks() {
+                ([signing, handshake], []) => [signing, handshake].map(|key| Key(SigningKey::from_bytes(key))),
+                _ => return Err(SealError::Value("it is not two keys".into())),
+            },
+            None => [Key::generate(), Key::generate()],
+        };
         let ephemeral = host.tasks().stock(STOCK, KeyPair::generate);
-        Self { signing: Key::generate(), handshake: Key::generate(), ephemeral }
+        Ok(Self { signing, handshake, ephemeral, host })
     }
 }
 
 impl Signer for Keys {
+    fn sealed_state(&self) -> Result<Vec<u8>, SealError> {
+        let keys = Zeroizing::new([&self.signing, &self.handshake].map(|key| key.0.to_bytes()));
+        Sealing::new(&self.host, BoundTo::Signer).seal(keys.as_flattened(), STATE_LABEL)
+    }
+
+    fn evidence(&self) -> Result<Vec<u8>, EvidenceError> {
+        let keys = [self.signing.public(), self.handshake.public()];
+        self.host.evidence(keys.as_flattened().try_into().expect("two keys have 64 bytes"))
+    }
+
     fn public_keys(&self) -> PublicKeys {
         PublicKeys { signing: self.signing.public(), handshake: self.handshake.public() }
     }
@@ -146,4 +173,4 @@ impl Signer for Keys {
     }
 }
 
-enclave_calls::export!(SignerProxy, Keys::new);
+enclave_calls::export!(SignerProxy, Keys::open);

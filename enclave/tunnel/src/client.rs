@@ -5,20 +5,25 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::mem;
 
-use noise_channel::{PublicKey, SecretKey};
+use enclave_calls::attestation::QuotesProxy;
+use enclave_calls::sealing::{BoundTo, Sealing};
+use noise_channel::{PublicKey, SecretKey, random};
 use spin::{Mutex, Once};
 
 use crate::batch::{self, Batch, DEVICE};
 use crate::functions::Chain;
-use crate::link::{Dialer, Millis};
+use crate::link::{Dialer, Evidence, Millis, report_data};
 use crate::middlebox::Middlebox;
 use crate::packet::Direction;
 use crate::report::{Event, Report};
-use crate::{Bundle, Identity, Status, Tunnel};
+use crate::{Bundle, Identity, Key, Status, Tunnel};
 
-/// The enclave's state.
+/// The associated data of a sealed key, whose data is its 32 bytes. This is a stored format.
+const KEY_LABEL: &[u8] = b"tunnel client key 1";
+
+/// The enclave's state. The default one is for use outside any enclave, and has no sealed keys.
 #[derive(Default)]
-pub struct Client(Once<Started>);
+pub struct Client(Once<Started>, Option<QuotesProxy>);
 
 struct Started {
     key: PublicKey,
@@ -39,16 +44,57 @@ fn build(configuration: &[u8], signer: &PublicKey) -> Result<Chain, String> {
     Chain::build(&Bundle::verify(configuration, signer)?)
 }
 
+impl Client {
+    /// One that has not started.
+    pub fn new(host: QuotesProxy) -> Self {
+        Self(Once::new(), Some(host))
+    }
+
+    fn host(&self) -> Result<&QuotesProxy, String> {
+        self.1.as_ref().ok_or_else(|| "a sealed key needs an enclave".into())
+    }
+
+    fn unseal(&self, sealed: &[u8]) -> Result<SecretKey, String> {
+        let key = Sealing::new(self.host()?, BoundTo::Signer).unseal(sealed, KEY_LABEL).map_err(text)?;
+        key[..].try_into().map(SecretKey).map_err(text)
+    }
+
+    fn attest(&self, key: &SecretKey) -> Result<Evidence, String> {
+        let run = random().map_err(text)?;
+        Ok(Evidence { run, bytes: self.host()?.evidence(&report_data(&key.public(), &run)).map_err(text)? })
+    }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
 impl Tunnel for Client {
+    fn make_sealed_key(&self) -> Result<Vec<u8>, String> {
+        let key = SecretKey::generate().map_err(text)?;
+        Sealing::new(self.host()?, BoundTo::Signer).seal(&key.0, KEY_LABEL).map_err(text)
+    }
+
+    fn public_key(&self, sealed: &[u8]) -> Result<PublicKey, String> {
+        self.unseal(sealed).map(|key| key.public())
+    }
+
     fn start(
         &self,
         Identity { key, server, signer }: Identity,
         configuration: &[u8],
         has_key_log: bool,
     ) -> Result<(), String> {
-        let chain = build(configuration, &signer)?;
-        let key = key.map_or_else(SecretKey::generate, Ok).map_err(|error| error.to_string())?;
-        let (public, dialer) = (key.public(), Dialer::new(key, server, signer, chain.version));
+        let chain = build(configuration, &signer).map_err(|cause| format!("the configuration is refused: {cause}"))?;
+        let (key, evidence) = match key {
+            Key::Given(key) => (key, None),
+            Key::Temporary => (SecretKey::generate().map_err(text)?, None),
+            Key::Sealed(sealed) => {
+                let key = self.unseal(&sealed).map_err(|cause| format!("the key is refused: {cause}"))?;
+                (key.clone(), Some(self.attest(&key)?))
+            }
+        };
+        let (public, dialer) = (key.public(), Dialer::new((key, evidence), server, signer, chain.version));
         let (report, scratch) = Default::default();
         let path = Mutex::new(DataPath { middlebox: Middlebox::new(chain, has_key_log), dialer, report, scratch });
         let mut started = Some(Started { key: public, signer, path });

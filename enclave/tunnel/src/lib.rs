@@ -34,11 +34,25 @@ use serde::{Deserialize, Serialize};
 pub use settings::from_toml;
 pub use signed::{Bundle, MOST_SIGNED_BYTES, is_signed, signer};
 
+/// The product id in this crate's manifest. Other products of the same signer cannot unseal a client's key.
+pub const PRODUCT_ID: u16 = 3;
+
+/// Where a client's key comes from.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Key {
+    /// The host has it.
+    Given(SecretKey),
+    /// The enclave makes one that lasts as long as it runs.
+    Temporary,
+    /// [`Tunnel::make_sealed_key`] has made it. Only such a key gets evidence.
+    Sealed(Vec<u8>),
+}
+
 /// Who a client is, and whom it trusts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Identity {
-    /// Its key. Without one the enclave makes its own, which the host never sees.
-    pub key: Option<SecretKey>,
+    /// Its key.
+    pub key: Key,
     /// The server's key.
     pub server: PublicKey,
     /// Whose configurations it runs. Each handshake tells the server, so the host gains nothing by naming itself.
@@ -61,8 +75,12 @@ pub struct Status {
 }
 
 /// The client. Packets and datagrams cross as [`batch`]es. Until it is started, it returns nothing.
-#[enclave_calls::ecalls]
+#[enclave_calls::ecalls(ocalls = enclave_calls::attestation::Quotes)]
 pub trait Tunnel {
+    /// A new key, sealed to the image's signer.
+    fn make_sealed_key(&self) -> Result<Vec<u8>, String>;
+    /// The public key of a sealed one.
+    fn public_key(&self, sealed: &[u8]) -> Result<PublicKey, String>;
     /// Starts it, once, with a signed configuration. IDPS follows TLS only if it `has_key_log`.
     fn start(&self, identity: Identity, configuration: &[u8], has_key_log: bool) -> Result<(), String>;
     /// Swaps in a newer signed configuration between two batches, and returns its version.
@@ -76,4 +94,4 @@ pub trait Tunnel {
     fn status(&self) -> Option<Status>;
 }
 
-enclave_calls::export!(TunnelProxy, |_| Client::default());
+enclave_calls::export!(TunnelProxy, Client::new);

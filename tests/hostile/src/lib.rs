@@ -4,7 +4,6 @@ pub mod moves;
 pub mod soak;
 mod tap;
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 pub use tap::Tap;
@@ -29,9 +28,4 @@ pub fn eventually<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
 pub fn script(seed: u64, len: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..len).map(|_| random.u8(..)).collect()
-}
-
-/// Says, past the test harness's capture, that something was not tested.
-pub fn skip(what: &str, why: &str) {
-    let _ = writeln!(std::io::stderr(), "skipped {what}: {why}");
 }

@@ -47,7 +47,7 @@ impl Peer for Spy {
 /// `check` hears whether the enclave is a release build.
 fn on_every_backend(check: impl Fn(&TargetProxy, &Spy, bool)) {
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        hostile::skip("leaks on the simulator", "Intel's SDK is not installed");
+        skips::skip("leaks on the simulator: Intel's SDK is not installed");
     }
     for kind in Kind::at_hand() {
         for route in [Route::Switchless, Route::Ordinary] {

@@ -55,7 +55,7 @@ impl Place {
     }
 
     pub fn backend(&self) -> Backend<SubjectProxy> {
-        Choice { backend: self.kind, image: self.image.clone() }.of("conformance-enclave", State::new).unwrap()
+        Choice { image: self.image.clone(), ..self.kind.into() }.of("conformance-enclave", State::new).unwrap()
     }
 
     /// With the default route and the blocking proxy.
@@ -77,7 +77,7 @@ impl Place {
         let Some(image) = &self.image else { return self.clone() };
         let (folder, mut config) = (TempDir::new().unwrap(), Config { threads, ..Config::default() });
         config.heap.0 = heap as u64;
-        let (unsigned, key) = (folder.path().join("resized.so"), development_key(image));
+        let (unsigned, key) = (folder.path().join("resized.so"), development_key());
         std::fs::copy(unsigned_twin(image), &unsigned).unwrap();
         let signed = Sdk::find().unwrap().sign(&unsigned, &config, false, &Signing::default(), &key).unwrap();
         Self { kind: self.kind, image: Some(signed.path), _folder: Some(Arc::new(folder)) }
@@ -88,9 +88,9 @@ pub fn unsigned_twin(signed: &Path) -> PathBuf {
     signed.with_extension("").with_extension("so")
 }
 
-/// The key that the builder made for `image`. Making another would take seconds.
-pub fn development_key(image: &Path) -> PathBuf {
-    image.parent().unwrap().with_file_name("development-key.pem")
+/// This workspace's. Making another would take seconds.
+pub fn development_key() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(cargo_enclave::DEVELOPMENT_KEY)
 }
 
 /// Runs `test` for each route, on a runtime that has one thread.

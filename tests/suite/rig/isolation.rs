@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use backends::Kind;
 use enclave_calls::Sgx;
+pub use skips::skip;
 
 use super::{PATIENCE, Place};
 
@@ -22,7 +23,7 @@ pub fn on_backend(kind: Kind, test: impl FnOnce(&Place)) {
     match kind.sgx() {
         None => supervise(PathBuf::new()),
         Some(_) if has_sdk() => supervise(match test_name().split("::").next() {
-            Some(topic @ ("values" | "composed")) => {
+            Some(topic @ ("values" | "composed" | "attested")) => {
                 backends::development_image(&format!("{topic}-enclave"), Sgx::Simulation).unwrap()
             }
             _ => subject_image(),
@@ -37,11 +38,7 @@ pub fn subject_image() -> PathBuf {
 
 /// If there is none, it says that this test is skipped.
 pub fn has_sdk() -> bool {
-    cargo_enclave::Sdk::find().inspect_err(|error| skip(&error.to_string())).is_ok()
-}
-
-pub fn skip(reason: &str) {
-    show(&format!("skipped {}: {reason}", test_name()));
+    cargo_enclave::Sdk::find().inspect_err(|error| skip(error)).is_ok()
 }
 
 /// The harness captures `eprintln!`, but not this.

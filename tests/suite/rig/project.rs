@@ -34,6 +34,9 @@ impl Project {
         fs::write(project.path("Cargo.toml"), manifest).unwrap();
         fs::copy(library.join("../../Cargo.lock"), project.path("Cargo.lock")).unwrap();
         std::os::unix::fs::symlink(target_folder(), project.path("target")).unwrap();
+        let keys = super::development_key().with_file_name("");
+        fs::create_dir_all(&keys).unwrap();
+        std::os::unix::fs::symlink(keys, project.path(".enclave")).unwrap();
         project
     }
 

@@ -19,6 +19,6 @@ impl Mirror for Place {
 }
 
 fn launch(place: &Place, configure: impl FnOnce(Backend<CarrierProxy>) -> Backend<CarrierProxy>) -> CarrierProxy {
-    let backend = Choice { backend: place.kind, image: place.image.clone() }.of("values-enclave", Echo).unwrap();
+    let backend = Choice { image: place.image.clone(), ..place.kind.into() }.of("values-enclave", Echo).unwrap();
     CarrierProxy::launch(configure(backend), place.clone()).unwrap()
 }

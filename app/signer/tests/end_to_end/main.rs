@@ -1,9 +1,9 @@
 //! The signing service, over real HTTP.
 
 mod service;
+mod state;
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::net::TcpStream;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -28,7 +28,7 @@ fn hello(client_key: [u8; 32]) -> Vec<u8> {
 
 fn on_each_backend(test: impl Fn(&Service)) {
     if !Kind::at_hand().contains(&Kind::SgxSim) {
-        std::io::stderr().write_all(b"skipped on the SGX simulator: Intel's SDK is not installed\n").unwrap();
+        skips::skip("its part on the SGX simulator needs Intel's SDK");
     }
     for kind in Kind::at_hand() {
         println!("on {kind}");

@@ -124,7 +124,8 @@ impl Subject {
 
     pub fn enclave(load: &Load, patterns: usize, backend: Backend<InspectProxy>) -> Result<Self> {
         let findings = Findings::default();
-        let enclave = InspectProxy::launch(backend, findings.clone())?;
+        let enclave =
+            InspectProxy::launch(backend, (findings.clone(), enclave_calls::attestation::QuotingEnclave::new()))?;
         for parcel in
             [Parcel::Rules(rule_file(patterns)), Parcel::Start { digest: false }, Parcel::Keys(load.keys.clone())]
         {

@@ -122,16 +122,23 @@ impl Vpn {
         };
         let entries = String::from_iter(keys.iter().zip(2..).map(entry));
         let roster = Roster::parse(&format!("signer = '{}'\nminimum_version = 0\n{entries}", signer(&signing_key)))?;
-        let server = Running::start(&far, Role::Server(Server::new(server_key.clone(), roster).into()), 1, mtu)?;
+        let server = Running::start(
+            &far,
+            Role::Server(Server::new(server_key.clone(), roster, Default::default())?.into()),
+            1,
+            mtu,
+        )?;
         let connect = |(key, number)| {
             let near = Namespace::new()?;
             far.link(&near, number, LINK_MTU)?;
-            let identity = Identity { key: Some(key), server: server_key.public(), signer: signer(&signing_key) };
+            let identity = Identity {
+                key: tunnel_enclave::Key::Given(key),
+                server: server_key.public(),
+                signer: signer(&signing_key),
+            };
             let remote = SocketAddr::from(([198, 18, number, 1], PORT));
             let role = if let Some(backend) = backend {
-                Role::Enclave(
-                    Client::launch(&Choice { backend, image: None }, remote, identity, &configuration, None)?.into(),
-                )
+                Role::Enclave(Client::launch(&Choice::from(backend), remote, identity, &configuration, None)?.into())
             } else {
                 let client = Box::<tunnel_enclave::Client>::default();
                 client.start(identity, &configuration, false).map_err(anyhow::Error::msg)?;

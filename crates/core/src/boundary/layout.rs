@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::{EventCount, WaitWord, Word, WorkerWord};
 
 /// Changes with the layout, the protocol or the wire format.
-pub const VERSION: u64 = u64::from_le_bytes(*b"encalls6");
+pub const VERSION: u64 = u64::from_le_bytes(*b"encalls7");
 /// The most slots in one direction.
 pub const MAX_SLOTS: usize = 4096;
 /// The most methods in one trait.
@@ -210,6 +210,8 @@ pub struct Settings {
     pub object_limit: Word,
     /// The most detailed `log::LevelFilter` that the host wants.
     pub log_level: Word,
+    /// Whether the launch asks for the development stand-in. No SGX build reads it.
+    pub stand_in: Word,
     /// How many enclave workers there are.
     pub workers: Word,
     /// How many threads can be in the enclave at once.

@@ -5,6 +5,7 @@ mod graph;
 #[cfg(feature = "log")]
 mod logging;
 mod ocall;
+pub mod processor;
 mod program;
 mod runtime;
 mod session;
@@ -15,7 +16,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 pub use factory::{Ecalls, Ocalls, ServiceFactory, serve_plain_constructor};
-pub use ocall::{Host, keeping};
+pub use ocall::{Host, keeping, wants_stand_in};
 use program::Program;
 use runtime::Runtime;
 use session::Session;
@@ -28,6 +29,9 @@ use crate::locks::Parking;
 use crate::protocol::frame::{self, Activity};
 use crate::protocol::{self, Link, Side, serving};
 use crate::tasks::Threads;
+
+/// Text in each image whose ECALL 0 is this library's. The host loads no other.
+pub const IMAGE_MARK: &[u8] = b"ECALL 0 of this image is enclave_calls_enter";
 
 /// The operations of the one real ECALL. The low byte names one, and the other bytes are its argument.
 pub mod entry {

@@ -28,6 +28,11 @@ pub fn keeping(host: Host, owner: Arc<dyn Any + Send + Sync>) -> Host {
     Host(host.0, Some(owner))
 }
 
+/// Whether the launch of `host`'s enclave asked for the development stand-in.
+pub fn wants_stand_in(host: &Host) -> bool {
+    host.0.region().control().settings.stand_in.load(core::sync::atomic::Ordering::Relaxed) != 0
+}
+
 impl Host {
     pub(super) fn of(runtime: Arc<Runtime>) -> Self {
         Self(runtime, None)

@@ -154,6 +154,9 @@ settings! {
     /// A jail lets any debugger of the same user attach, and a plain one prints a backtrace for each panic.
     /// Default: off.
     debuggable(debuggable: bool);
+    /// Lets `jail` and `in_process` seal and make evidence, which they otherwise refuse. Anyone can open what they seal,
+    /// and their evidence is marked simulated. SGX backends ignore it. Default: off.
+    development_stand_in(is_wanted: bool);
     /// SGXJail's rule: a system call that a jail would refuse with an errno ends it instead. Default: off.
     strict_syscalls(is_strict: bool);
     /// Ends the enclave as [`Enclave::kill`](crate::Enclave::kill) does if a call still runs this long after the

@@ -76,6 +76,7 @@ impl Channel {
         words.message_limit.store(settings.message_limit as u64, Relaxed);
         words.task_limit.store(settings.task_limit as u64, Relaxed);
         words.object_limit.store(settings.object_limit as u64, Relaxed);
+        words.stand_in.store(settings.development_stand_in.into(), Relaxed);
         let channel = Self {
             backend,
             message_limit: settings.message_limit,

@@ -2,7 +2,7 @@
 
 use noise_channel::{Initiator, PublicKey, SecretKey};
 
-use super::{Datagram, HELLO, Hello, Millis, PURPOSE, Session, Welcome, decode, encode};
+use super::{Datagram, Evidence, HELLO, Hello, Millis, PURPOSE, Session, Welcome, decode, encode};
 use crate::batch::{Batch, SERVER};
 use crate::report::{Event, Reason, Report};
 
@@ -20,6 +20,9 @@ const LONGEST_RETRY: Millis = 4_000;
 
 pub struct Dialer {
     key: SecretKey,
+    evidence: Option<Evidence>,
+    /// The piece of that which the server has asked for.
+    wanted: Option<usize>,
     server: PublicKey,
     /// The last one sent.
     hello: Hello,
@@ -38,9 +41,16 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(key: SecretKey, server: PublicKey, signer: PublicKey, version: u64) -> Self {
+    pub fn new(
+        (key, evidence): (SecretKey, Option<Evidence>),
+        server: PublicKey,
+        signer: PublicKey,
+        version: u64,
+    ) -> Self {
         Self {
             key,
+            evidence,
+            wanted: None,
             server,
             hello: Hello { time: 0, signer, version },
             handshake: None,
@@ -105,15 +115,19 @@ impl Dialer {
                 self.handshake = kept;
                 Reason::Forged
             })?;
-        self.attempts = 0;
+        (self.attempts, self.wanted) = (0, None);
         match decode::<Welcome>(&payload)? {
-            Ok(id) => {
+            Welcome::Evidence(from) => {
+                (self.wanted, self.retry_at) = (Some(from), 0);
+                Ok(())
+            }
+            Welcome::Session(id) => {
                 self.previous = self.current.replace(Session::new(id, channel, now));
                 (self.is_outdated, self.heard_at, self.probed_at) = (false, 0, now);
                 // The server sends nothing under the new keys until it has seen them used.
                 self.send(&[], output)
             }
-            Err(reason) => {
+            Welcome::Refused(reason) => {
                 self.retry_at = now.saturating_add(LONGEST_RETRY);
                 self.tell(Event::Refused(reason), report);
                 Ok(())
@@ -139,8 +153,10 @@ impl Dialer {
             self.retry_at = now.saturating_add(LONGEST_RETRY.min(FIRST_RETRY << self.attempts.min(8)));
             self.attempts = self.attempts.saturating_add(1);
             self.hello.time = now.max(self.hello.time.saturating_add(1));
+            let mut payload = encode(&self.hello);
+            payload.extend(self.evidence.iter().flat_map(|evidence| encode(&evidence.piece(self.wanted))));
             // This fails only if the processor has no random number just now, and then the retry is soon enough.
-            if let Ok((handshake, message)) = Initiator::start(PURPOSE, &self.key, &self.server, &encode(&self.hello)) {
+            if let Ok((handshake, message)) = Initiator::start(PURPOSE, &self.key, &self.server, &payload) {
                 self.handshake = Some(handshake);
                 output.push(SERVER, &[&HELLO, &message[..]].concat());
             }

@@ -2,13 +2,14 @@
 //!
 //! | First four bytes | Then |
 //! |---|---|
-//! | 1, 0, 0, 0 | Noise's first message, with a [`Hello`] |
+//! | 1, 0, 0, 0 | Noise's first message, with a [`Hello`], and for a sealed key a [`Piece`] |
 //! | 2, 0, 0, 0 | Noise's second message, with a [`Welcome`] |
 //! | 3, 0, 0, 0 | the session (4 bytes), the message's number (8), an encrypted packet, and its tag (16) |
 //!
 //! An empty packet asks the server for a sign of life, which is an empty packet too.
 
 mod dialer;
+mod evidence;
 mod session;
 mod window;
 
@@ -16,6 +17,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 pub(crate) use dialer::Dialer;
+pub use evidence::{Evidence, Piece, report_data};
 use noise_channel::{PublicKey, TAG_BYTES};
 use serde::{Deserialize, Serialize};
 pub use session::{Sealed, Session};
@@ -52,8 +54,22 @@ pub struct Hello {
     pub version: u64,
 }
 
-/// The number of the new session, or why there is none.
-pub type Welcome = Result<u32, String>;
+/// The server's answer.
+#[derive(Serialize, Deserialize)]
+pub enum Welcome {
+    /// The number of the new session.
+    Session(u32),
+    /// Why there is none.
+    Refused(String),
+    /// It needs the client's evidence from this byte on.
+    Evidence(usize),
+}
+
+/// The payload of a first message.
+pub fn decode_hello(payload: &[u8]) -> Result<(Hello, Option<Piece<'_>>), Reason> {
+    let (hello, rest) = postcard::take_from_bytes(payload).map_err(|_| Reason::Malformed)?;
+    Ok((hello, (!rest.is_empty()).then(|| decode(rest)).transpose()?))
+}
 
 /// A datagram, as yet unchecked.
 #[allow(missing_docs)]

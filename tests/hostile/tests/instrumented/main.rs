@@ -49,7 +49,7 @@ fn in_this_process() {
 #[test]
 fn in_an_sgx_image() {
     if !backends::Kind::at_hand().contains(&backends::Kind::SgxSim) {
-        return hostile::skip("the accesses of an SGX image", "Intel's SDK is not installed");
+        return skips::skip("the accesses of an SGX image: Intel's SDK is not installed");
     }
     let image = backends::development_image("hostile-enclave", enclave_calls::Sgx::Simulation).unwrap();
     assert_aligned_words(|arena| simulator::open(&image, arena));

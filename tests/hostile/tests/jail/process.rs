@@ -55,7 +55,7 @@ fn the_jail_is_filtered_on_every_thread_and_has_nothing_of_the_hosts() {
 #[test]
 fn a_jail_with_an_sgx_image_is_as_confined() {
     if !Kind::at_hand().contains(&Kind::SgxSimJail) {
-        return hostile::skip("the jail of an SGX image", "Intel's SDK is not installed");
+        return skips::skip("the jail of an SGX image: Intel's SDK is not installed");
     }
     let backend = Kind::SgxSimJail.of("hostile-enclave", Honest).unwrap().launch_timeout(PATIENCE);
     let target = TargetProxy::launch(backend, Mirror).unwrap();
@@ -133,7 +133,7 @@ fn a_jail_starts_after_the_hosts_binary_was_replaced() {
 fn a_jail_ends_with_a_host_that_has_given_up_root() {
     // SAFETY: this only reads the process's credentials.
     if unsafe { libc::geteuid() } != 0 {
-        return hostile::skip("a host that changes its user", "the tests do not run as root");
+        return skips::skip("a host that changes its user: the tests do not run as root");
     }
     let note = tempfile::NamedTempFile::new().unwrap();
     if is_the_copy(|copy| _ = copy.env("JAIL_NOTE", note.path())) {
@@ -182,7 +182,7 @@ fn a_start_through_the_dynamic_loader_is_named() {
 #[test]
 fn a_jail_works_for_a_host_under_valgrind() {
     if std::env::var_os(MARK).is_none() && Command::new("valgrind").arg("--version").output().is_err() {
-        return hostile::skip("a host under valgrind", "it is not installed");
+        return skips::skip("a host under valgrind: it is not installed");
     }
     if is_the_copy(|copy| through("valgrind", copy)) {
         assert_jails_work();

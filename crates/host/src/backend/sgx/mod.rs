@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+mod contents;
+pub mod quoting;
 mod runtime;
 mod simulator;
 mod status;
@@ -119,6 +121,7 @@ impl Image {
         } else if file.len() == 0 {
             return Err(self.refused("it is empty; build it again"));
         }
+        contents::check(&std::fs::read(&self.path).map_err(missing)?).map_err(|cause| self.refused(cause))?;
         let path = self.path.canonicalize().map_err(missing)?;
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| self.refused(error))?;
         Ok(Prepared { image: self, path, runtime: Runtime::get(sdk, self.mode)? })
@@ -144,10 +147,9 @@ impl Prepared<'_> {
         let way_in = WayIn::Runtime { runtime, _resident: (image.mode == Sgx::Simulation).then(Resident::new) };
         let mut loaded = Loaded { id, way_in, threads: 0, mapping: mapping.clone() };
         let mut threads = 0u64;
-        let counted = loaded.call(entry::COUNT_THREADS, (&raw mut threads).cast());
-        if counted.is_err() || threads == 0 {
-            let cause = "`cargo enclave build` did not make it; for an enclave with its own EDL, use `attach!`";
-            return Err(image.refused(cause));
+        loaded.call(entry::COUNT_THREADS, (&raw mut threads).cast()).map_err(|cause| image.refused(cause))?;
+        if threads == 0 {
+            return Err(image.refused(contents::FOREIGN));
         }
         loaded.threads = threads as usize;
         loaded.open()

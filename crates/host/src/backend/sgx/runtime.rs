@@ -50,7 +50,7 @@ pub struct Runtime {
     ecall: Ecall,
     destroy: Destroy,
     /// Never unloaded: the runtime installs signal handlers.
-    _library: Library,
+    library: Library,
 }
 
 impl Runtime {
@@ -63,6 +63,7 @@ impl Runtime {
         }
         let runtime = match mode {
             Sgx::Hardware => Self::load("libsgx_urts.so.2")
+                .and_then(Self::refuse_stub)
                 .map_err(|cause| format!("cannot load Intel's SGX runtime ({cause}); install the package libsgx-urts")),
             Sgx::Simulation => simulator::load(&sdk.join("lib64"), Self::load).map_err(|cause| {
                 format!(
@@ -80,9 +81,19 @@ impl Runtime {
         let load = || unsafe {
             let library = Library::new(name)?;
             let (create, destroy) = (*library.get("sgx_create_enclave")?, *library.get("sgx_destroy_enclave")?);
-            Ok(Self { create, destroy, ecall: *library.get("sgx_ecall")?, _library: library })
+            Ok(Self { create, destroy, ecall: *library.get("sgx_ecall")?, library })
         };
-        load().map_err(|error: libloading::Error| std::error::Error::source(&error).unwrap_or(&error).to_string())
+        load().map_err(cause_of)
+    }
+
+    /// The SDK has a library of the runtime's name for programs to link with, whose functions do nothing. Only that one
+    /// exports `sgx_ocall` (`urts_deploy.c`, `urts.lds`).
+    fn refuse_stub(self) -> Result<Self, String> {
+        // SAFETY: the symbol is never used.
+        match unsafe { self.library.get::<*const c_void>("sgx_ocall") } {
+            Ok(_) => Err("it is the SDK's stub, so take the SDK's lib64 out of the library path".into()),
+            Err(_) => Ok(self),
+        }
     }
 
     pub fn create(&self, path: &CStr, debug: bool) -> Result<sgx_enclave_id_t, u32> {
@@ -102,4 +113,9 @@ impl Runtime {
         // SAFETY: the runtime checks the id.
         unsafe { (self.destroy)(id) };
     }
+}
+
+/// What the dynamic loader said.
+pub fn cause_of(error: libloading::Error) -> String {
+    std::error::Error::source(&error).unwrap_or(&error).to_string()
 }

@@ -15,10 +15,12 @@ fn describe(status: u32) -> String {
     }
 }
 
+pub const NOT_AN_ENCLAVE: &str = "it is truncated, or is not an enclave; build it again";
+
 pub fn of_loading(status: u32, mode: Sgx) -> String {
     let cause = match (sgx_status_t::from_repr(status), mode) {
         (Some(SGX_ERROR_INVALID_METADATA), _) => "it is not signed; use the `.signed.so` file",
-        (Some(SGX_ERROR_INVALID_ENCLAVE), _) => "it is truncated, or is not an enclave; build it again",
+        (Some(SGX_ERROR_INVALID_ENCLAVE), _) => NOT_AN_ENCLAVE,
         (Some(SGX_ERROR_MODE_INCOMPATIBLE), Sgx::Simulation) => {
             "it was built for hardware; build it with `--mode simulation`"
         }

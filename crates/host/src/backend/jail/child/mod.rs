@@ -47,14 +47,15 @@ extern "C" fn become_jail(count: c_int, values: *const *const c_char, environmen
         return;
     }
     // The arguments name code to run. That gives their author nothing new, unless this program is set-user-ID.
-    if !executable::is_privileged()
-        && let Some((given, mapping)) = Arguments::parse(arguments).zip(Mapping::of(io::stdin()).ok())
-        && let Ok(region) = mapping.region()
-    {
-        exit::report_in(region);
-        let served = serve(&given, &mapping, (count, values, environment));
-        exit::flush();
-        exit(served.err().map(|error| Ending::Setup(error.cause())));
+    if !executable::is_privileged() {
+        if let Some((given, mapping)) = Arguments::parse(arguments).zip(Mapping::of(io::stdin()).ok()) {
+            if let Ok(region) = mapping.region() {
+                exit::report_in(region);
+                let served = serve(&given, &mapping, (count, values, environment));
+                exit::flush();
+                exit(served.err().map(|error| Ending::Setup(error.cause())));
+            }
+        }
     }
     exit(Some(Ending::ShutDown));
 }
