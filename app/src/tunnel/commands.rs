@@ -123,9 +123,11 @@ fn carry_out(choice: &Choice, command: &Command) -> Result<ExitCode> {
                 false => Key::Given(SecretKey::generate()?),
             };
             files::create_key(file, &key)?;
-            public_key(choice, file, *signer)?.to_string()
+            public_key(choice, key, file, *signer)?.to_string()
         }
-        Command::Pubkey(KeyFile { file, signer }) => public_key(choice, file, *signer)?.to_string(),
+        Command::Pubkey(KeyFile { file, signer }) => {
+            public_key(choice, files::read_any_key(file)?, file, *signer)?.to_string()
+        }
         Command::Sign { chain, key, output } => {
             sign(chain, key, &output.clone().unwrap_or_else(|| chain.with_extension("signed")))?
         }
@@ -143,12 +145,12 @@ fn carry_out(choice: &Choice, command: &Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn public_key(choice: &Choice, file: &Path, is_signer: bool) -> Result<PublicKey> {
-    match files::read_any_key(file)? {
+fn public_key(choice: &Choice, key: Key, file: &Path, is_signer: bool) -> Result<PublicKey> {
+    match key {
         Key::Sealed(sealed) if !is_signer => {
             launch_enclave(choice)?.public_key(&sealed)?.map_err(|cause| anyhow!("{file:?} is refused: {cause}"))
         }
-        _ => files::read_key(file).map(|key| if is_signer { signer(&key) } else { key.public() }),
+        key => files::plain_key(key, file).map(|key| if is_signer { signer(&key) } else { key.public() }),
     }
 }
 

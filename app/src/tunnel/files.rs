@@ -31,7 +31,12 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 /// A key that the host has to have.
 pub fn read_key(path: &Path) -> Result<SecretKey> {
-    let Key::Given(key) = read_any_key(path)? else { bail!("{path:?} is sealed, and so can only be a client's") };
+    plain_key(read_any_key(path)?, path)
+}
+
+/// Refuses the key of the file at `path` if it is sealed.
+pub fn plain_key(key: Key, path: &Path) -> Result<SecretKey> {
+    let Key::Given(key) = key else { bail!("{path:?} is sealed, and so can only be a client's") };
     Ok(key)
 }
 

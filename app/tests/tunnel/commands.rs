@@ -1,6 +1,7 @@
 //! The commands that need no privilege, and the files that they read.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
@@ -36,6 +37,16 @@ fn a_key_is_private_and_never_overwritten() -> Result<()> {
         assert!(refusal(&folder, &format!("sign chain.toml --key signer.key --output {output}"))?.contains("exists"));
     }
     assert_eq!(folder.ask("pubkey a.key")?, public);
+    Ok(())
+}
+
+#[test]
+fn a_key_is_read_from_a_pipe() -> Result<()> {
+    let (folder, key, (reader, mut writer)) = (Folder::new()?, key(), std::io::pipe()?);
+    writeln!(writer, "{}", key.to_hex())?;
+    drop(writer);
+    let output = folder.tunnel("pubkey /dev/stdin").stdin(reader).output()?;
+    assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), key.public().to_string(), "{output:?}");
     Ok(())
 }
 
