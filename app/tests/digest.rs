@@ -16,9 +16,6 @@ fn assert_agree(folder: &TempDir, arguments: &[OsString]) -> Vec<Output> {
         let input = File::open(folder.path().join("input")).unwrap();
         command.arg("--").args(arguments).current_dir(folder).stdin(input).output().unwrap()
     };
-    if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skips::skip("its part on the SGX simulator needs Intel's SDK");
-    }
     let expected = run(&mut Command::new("sha256sum"));
     let check = |kind: Kind| {
         let ours = run(Command::new(env!("CARGO_BIN_EXE_app")).args(["digest", "--backend", &kind.to_string()]));
@@ -29,7 +26,7 @@ fn assert_agree(folder: &TempDir, arguments: &[OsString]) -> Vec<Output> {
         );
         ours
     };
-    Kind::at_hand().into_iter().map(check).collect()
+    Kind::for_tests().into_iter().map(check).collect()
 }
 
 #[test]

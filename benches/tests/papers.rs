@@ -22,7 +22,7 @@ fn fixture_of(content: &[u8]) -> anyhow::Result<Fixture> {
 #[test]
 fn every_workload_is_right_under_every_setting_on_every_backend() {
     let fixture = Fixture::new(None).unwrap();
-    for kind in Kind::at_hand() {
+    for kind in Kind::for_tests() {
         for route in [Route::Switchless, Route::Ordinary] {
             let enclave = fixture.launch(kind, |backend| backend.route(route)).unwrap();
             let is_legal = |setting: Mitigation| kind.sgx().is_none() || setting.not_on_sgx().is_none();

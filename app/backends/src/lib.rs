@@ -57,6 +57,15 @@ impl Kind {
         all.into_iter().filter(|kind| kind.sgx().is_none() || Sdk::find().is_ok()).collect()
     }
 
+    /// The same for a test, which is recorded as skipped in part if the simulator is not among them.
+    pub fn for_tests() -> Vec<Self> {
+        let kinds = Self::at_hand();
+        if !kinds.contains(&Self::SgxSim) {
+            skips::skip("its part on the SGX simulator needs Intel's SDK");
+        }
+        kinds
+    }
+
     /// What runs its image, if it has one.
     pub fn sgx(self) -> Option<Sgx> {
         match self {

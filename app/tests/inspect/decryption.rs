@@ -17,10 +17,7 @@ fn every_suite_is_decrypted_fresh_and_resumed_on_every_backend() {
     assert_eq!(Vec::from_iter(sessions.iter().map(|session| session.is_resumed())), [false, true].repeat(6));
     let packets = Vec::from_iter((0..).zip(&mut sessions).flat_map(|(flow, session)| packets(flow, session.close())));
     let folder = Folder::new().with("capture", capture(&packets)).with("keys", keys).with("rules", RULE);
-    if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skips::skip("its part on the SGX simulator needs Intel's SDK");
-    }
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let report = folder.inspect(&format!("--rules rules --digest --backend {backend}"));
         (0..).zip(&sessions).for_each(|(flow, session)| report.assert_inspected(ends(flow), session));
         assert_eq!((report.code, report.sids(), report.lines.len()), (Some(0), vec![7; 12], 36), "{backend}");

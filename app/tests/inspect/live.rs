@@ -56,7 +56,7 @@ fn a_pipe_is_inspected_as_it_comes_and_waits_for_keys() {
 
 #[test]
 fn a_sender_supplies_a_pipe_on_every_backend() {
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let folder = Folder::new().with("keys", "").with("rules", RULE);
         let mut inspector =
             folder.start(&format!("app inspect - --listen 127.0.0.1:0 --json --key-wait 600 --backend {backend}"));
@@ -141,7 +141,7 @@ fn a_signal_ends_a_capture_that_never_falls_silent() {
 
 #[test]
 fn a_sender_checks_the_evidence_before_it_sends_anything() {
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let folder = sample().0;
         let mut inspector = folder.start(&format!(
             "app inspect capture --listen 127.0.0.1:0 --json --backend {backend} --development-stand-in"

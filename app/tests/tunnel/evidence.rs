@@ -36,7 +36,7 @@ impl Pair {
 
 #[test]
 fn a_sealed_key_connects_only_from_a_listed_image() -> Result<()> {
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let (folder, mut pair) = (Folder::new()?, Pair::new(Kind::Jail, NOP, ""));
         let image = backend.sgx().map(|mode| backends::development_image("tunnel-enclave", mode)).transpose()?;
         let options = format!("--backend {backend} --development-stand-in");

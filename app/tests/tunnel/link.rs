@@ -16,7 +16,7 @@ fn works(pair: &Pair) -> bool {
 #[test]
 fn packets_of_every_size_cross_encrypted_in_one_ecall_on_every_backend() {
     let sizes = [0, 1, 1, 1, 100, 1392, 1392, 7, MOST_PACKET_BYTES - 28];
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let mut pair = Pair::new(backend, NOP, "");
         pair.wait(0);
         let [sent, replies] =

@@ -34,7 +34,7 @@ fn ping_and_iperf3_pass_all_five_functions_on_every_backend() -> Result<()> {
     let Some(site) = Site::new(&["ping", "iperf3"])? else { return Ok(()) };
     site.folder.write("site.rules", RULES)?;
     site.folder.sign(1, ALL_FIVE)?;
-    for backend in Kind::at_hand() {
+    for backend in Kind::for_tests() {
         let client = site.client(backend, "--key client.key")?;
         client.expect("connected")?;
         ["10.8.0.1", "fd08::1", "10.8.0.100", "-s 5000 10.8.0.100", "-s 5000 fd08::1"]

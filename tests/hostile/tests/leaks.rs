@@ -46,10 +46,7 @@ impl Peer for Spy {
 
 /// `check` hears whether the enclave is a release build.
 fn on_every_backend(check: impl Fn(&TargetProxy, &Spy, bool)) {
-    if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skips::skip("leaks on the simulator: Intel's SDK is not installed");
-    }
-    for kind in Kind::at_hand() {
+    for kind in Kind::for_tests() {
         for route in [Route::Switchless, Route::Ordinary] {
             println!("{kind}, {route:?}");
             let backend = kind.of::<TargetProxy, _>("hostile-enclave", Honest).unwrap();

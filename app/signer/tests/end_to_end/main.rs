@@ -27,10 +27,7 @@ fn hello(client_key: [u8; 32]) -> Vec<u8> {
 }
 
 fn on_each_backend(test: impl Fn(&Service)) {
-    if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skips::skip("its part on the SGX simulator needs Intel's SDK");
-    }
-    for kind in Kind::at_hand() {
+    for kind in Kind::for_tests() {
         println!("on {kind}");
         test(&Service::start(&format!("--backend {kind}")));
     }

@@ -21,10 +21,7 @@ fn refusal(state: &Path, options: &[&str]) -> String {
 
 #[test]
 fn the_keys_outlast_restarts_and_relaunches_and_have_evidence() {
-    if !Kind::at_hand().contains(&Kind::SgxSim) {
-        skips::skip("its part on the SGX simulator needs Intel's SDK");
-    }
-    for kind in Kind::at_hand() {
+    for kind in Kind::for_tests() {
         let folder = tempfile::tempdir().unwrap();
         let (state, stand_in) =
             (folder.path().join("state"), if kind.sgx().is_none() { "--development-stand-in" } else { "" });
